@@ -1,0 +1,91 @@
+"""Box formats, and four ways to say how well two boxes agree: IoU, GIoU, DIoU and CIoU.
+
+A box is the last axis of a tensor. `xyxy` is left, top, right, bottom; `cxcywh` is centre and size. The measures take
+`xyxy` in any one unit and broadcast, so `iou(a, b)` compares row with row and `iou(a[:, None], b)` gives all (N, M)
+pairs. They work in float32 or better: the area of a 256-pixel square already overflows float16.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+TINY = 1e-12  # a floor for denominators, far below the area of one pixel even in fractions of the image
+
+
+def cxcywh_to_xyxy(boxes: Tensor) -> Tensor:
+    """(..., 4) centre and size to (..., 4) corners."""
+    centre, size = boxes[..., :2], boxes[..., 2:]
+    return torch.cat([centre - size / 2, centre + size / 2], -1)
+
+
+def xyxy_to_cxcywh(boxes: Tensor) -> Tensor:
+    """(..., 4) corners to (..., 4) centre and size."""
+    low, high = _corners(boxes)
+    return torch.cat([(low + high) / 2, high - low], -1)
+
+
+def _corners(boxes: Tensor) -> tuple[Tensor, Tensor]:
+    """The top-left and bottom-right corners, each (..., 2)."""
+    if boxes.shape[-1:] != (4,):
+        raise ValueError(f"expected boxes of shape (..., 4), got {tuple(boxes.shape)}")
+    boxes = boxes.to(torch.promote_types(boxes.dtype, torch.float32))
+    return boxes[..., :2], boxes[..., 2:]
+
+
+def _overlap_and_union(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """The area that two boxes share, and the area that they cover together."""
+    (a_low, a_high), (b_low, b_high) = _corners(a), _corners(b)
+    shared = (torch.minimum(a_high, b_high) - torch.maximum(a_low, b_low)).clamp(min=0)  # (..., 2)
+    overlap = _area(shared)
+    return overlap, _area(a_high - a_low) + _area(b_high - b_low) - overlap
+
+
+def _hull(a: Tensor, b: Tensor) -> Tensor:
+    """Width and height, (..., 2), of the smallest box around both."""
+    (a_low, a_high), (b_low, b_high) = _corners(a), _corners(b)
+    return torch.maximum(a_high, b_high) - torch.minimum(a_low, b_low)
+
+
+def _area(size: Tensor) -> Tensor:
+    return size[..., 0] * size[..., 1]
+
+
+def iou(a: Tensor, b: Tensor) -> Tensor:
+    """Intersection over union of (..., 4) xyxy boxes: 0 when apart, 1 when equal. Returns (...)."""
+    overlap, union = _overlap_and_union(a, b)
+    return overlap / union.clamp(min=TINY)
+
+
+def giou(a: Tensor, b: Tensor) -> Tensor:
+    """IoU less the empty share of the hull (arXiv 1902.09630), so that boxes far apart score lower than near ones."""
+    overlap, union = _overlap_and_union(a, b)
+    hull = _area(_hull(a, b))
+    return overlap / union.clamp(min=TINY) - (hull - union) / hull.clamp(min=TINY)  # IoU - (C - U) / C
+
+
+def diou(a: Tensor, b: Tensor, beta: float = 1.0) -> Tensor:
+    """IoU less the squared distance of the centres over the hull's squared diagonal (arXiv 1911.08287).
+
+    The paper has `beta` = 1. Darknet's NMS uses 0.6.
+    """
+    distance = (xyxy_to_cxcywh(a)[..., :2] - xyxy_to_cxcywh(b)[..., :2]).square().sum(-1)  # ρ²
+    diagonal = _hull(a, b).square().sum(-1)  # c²
+    return iou(a, b) - (distance / diagonal.clamp(min=TINY)) ** beta
+
+
+def ciou(a: Tensor, b: Tensor) -> Tensor:
+    """DIoU less a penalty for differing aspect ratios (arXiv 1911.08287). YOLOv4's box loss is 1 - CIoU."""
+    a_w, a_h = xyxy_to_cxcywh(a)[..., 2:].clamp(min=TINY).unbind(-1)
+    b_w, b_h = xyxy_to_cxcywh(b)[..., 2:].clamp(min=TINY).unbind(-1)
+    v = 4 / math.pi**2 * (torch.atan2(b_w, b_h) - torch.atan2(a_w, a_h)) ** 2
+    with torch.no_grad():  # α is a weight, not something to optimise; 1e-6 is darknet's guard for equal boxes
+        alpha = v / (1 - iou(a, b) + v + 1e-6)
+    return diou(a, b) - alpha * v
+
+
+def shape_iou(box_wh: Tensor, anchor_wh: Tensor) -> Tensor:
+    """IoU of (N, 2) box sizes with (A, 2) anchor sizes when their centres coincide. Returns (N, A)."""
+    shared = _area(torch.minimum(box_wh[:, None], anchor_wh))  # (N, A)
+    union = _area(box_wh)[:, None] + _area(anchor_wh) - shared
+    return shared / union

@@ -1,0 +1,48 @@
+"""Loading a darknet model for use: with its cfg, or without one where the file is an official model's."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from yolov4_edu.darknet.cfg import read_cfg
+from yolov4_edu.darknet.network import build_from_cfg
+from yolov4_edu.darknet.weights import count_floats, load_weights, stored_floats
+from yolov4_edu.data.names import COCO_CLASSES, read_names
+from yolov4_edu.errors import InputError, require
+from yolov4_edu.files import PathLike
+from yolov4_edu.network import Network, build
+
+Names = PathLike | Sequence[str]
+
+
+def recognise(path: PathLike) -> str:
+    """Which 80-class model a file holds, told by its length."""
+    floats = count_floats(path)
+    for name in ("yolov4-tiny", "yolov4"):
+        with torch.device("meta"):  # shapes without memory
+            counts = [stored_floats(conv) for conv in build(name).convolutions()]
+        if floats == sum(counts):
+            return name
+        if any(floats == sum(counts[:end]) for end in range(1, len(counts))):
+            raise InputError(f"{path} holds only the first layers of {name}: it can start a training run, not detect")
+    raise InputError(
+        f"{path} ({Path(path).stat().st_size:,} bytes) is not a whole 80-class yolov4 or yolov4-tiny: "
+        "it is cut short, or it needs its cfg (--cfg)"
+    )
+
+
+def load_darknet(weights: PathLike, cfg: PathLike | None = None, names: Names | None = None) -> Network:
+    """A whole darknet model. `names` is a list or a `.names` file; 80 classes are COCO's by default."""
+    model = build(recognise(weights)) if cfg is None else build_from_cfg(read_cfg(cfg), source=str(cfg))
+    load_weights(model, weights)
+    count = len(model.spec.classes)
+    if names is not None:
+        classes = tuple(names) if isinstance(names, Sequence) and not isinstance(names, str) else read_names(names)
+        source = "the list" if isinstance(names, list | tuple) else names
+        require(len(classes) == count, f"{source} names {len(classes)} classes, but {weights} has {count}")
+        model.spec = replace(model.spec, classes=classes)
+    elif count == len(COCO_CLASSES):
+        model.spec = replace(model.spec, classes=COCO_CLASSES)
+    return model

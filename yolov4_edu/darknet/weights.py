@@ -1,0 +1,134 @@
+"""Darknet's `.weights` files, in and out.
+
+A file is a header and then bare float32 numbers, with no names or shapes. For each convolution in cfg order come its
+bias (batch norm's β, where it has one), then γ, the running mean and the running variance, then the kernel. So only the
+file's length can tell whether it fits a network. Darknet itself loads any length without a word; this reader does not.
+"""
+
+import struct
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from yolov4_edu.errors import InputError, require
+from yolov4_edu.files import PathLike, write_whole
+from yolov4_edu.network.base import Network
+from yolov4_edu.network.blocks import Conv
+
+HEADER = struct.pack("<3iQ", 0, 2, 5, 0)  # major, minor, revision, and the number of images seen
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """What a weights file filled. Print it."""
+
+    file: str
+    filled: int  # convolutions
+    total: int
+    other_classes: int | None = None  # the file's number of classes, where it is not the model's
+
+    def __str__(self) -> str:
+        text = f"{self.file} filled {self.filled} of {self.total} convolutions"
+        if self.other_classes is not None:
+            return f"{text}: it is for {self.other_classes} other classes, so each head's last convolution starts afresh"
+        return text if self.filled == self.total else f"{text}: it is a partial file, so the rest start afresh"
+
+
+def stored_tensors(conv: Conv) -> list[Tensor]:
+    """One convolution's tensors, in the file's order."""
+    norm = conv.norm
+    if isinstance(norm, nn.BatchNorm2d):
+        tensors = [norm.bias, norm.weight, norm.running_mean, norm.running_var, conv.conv.weight]
+    else:
+        tensors = [conv.conv.bias, conv.conv.weight]
+    return [tensor for tensor in tensors if tensor is not None]
+
+
+def stored_floats(conv: Conv) -> int:
+    """How many numbers one convolution takes in the file."""
+    return sum(tensor.numel() for tensor in stored_tensors(conv))
+
+
+def read_header(path: PathLike) -> bytes:
+    """The header: 20 bytes, or 16 before version 0.2, when the count of images seen had 32 bits."""
+    with open(path, "rb") as file:
+        start = file.read(20)
+    require(not start.lstrip().startswith(b"<"), f"{path} is a web page, not a weights file; download it again")
+    require(len(start) == 20, f"{path} has only {len(start)} bytes, too few for a weights file")
+    major, minor, _ = struct.unpack("<3i", start[:12])
+    require(0 <= major < 1000 and 0 <= minor < 1000, f"{path} is not a darknet weights file or a checkpoint")
+    return start if 10 * major + minor >= 2 else start[:16]
+
+
+def count_floats(path: PathLike) -> float:
+    """How many numbers follow the header. A fraction means that the file was cut short."""
+    return (Path(path).stat().st_size - len(read_header(path))) / 4
+
+
+def _plan(model: Network, path: PathLike, partial: bool) -> tuple[list[int], int]:
+    """How many numbers the file holds for each of its convolutions, and how many classes it was trained for."""
+    convs, predictors, classes = model.convolutions(), model.predictors(), len(model.spec.classes)
+    counts, floats = [stored_floats(conv) for conv in convs], count_floats(path)
+    ends = list(accumulate(counts))
+    if floats == ends[-1]:
+        return counts, classes
+    per_class = [n // (5 + classes) if conv in predictors else 0 for conv, n in zip(convs, counts, strict=True)]
+    extra, remainder = divmod(floats - ends[-1], sum(per_class))
+    if floats in ends:
+        filled = ends.index(int(floats)) + 1
+        require(partial, f"{path} holds only the first {filled} of {len(convs)} convolutions: a start for training")
+        return counts[:filled], classes
+    if remainder == 0 and classes + extra >= 1:
+        require(partial, f"{path} is for {classes + extra:.0f} classes, but the network has {classes}; check the cfg")
+        return [n + int(extra) * each for n, each in zip(counts, per_class, strict=True)], classes + int(extra)
+    size = Path(path).stat().st_size
+    raise InputError(
+        f"{path} has {size:,} bytes, but this network takes {size + round(4 * (ends[-1] - floats)):,}: "
+        "the file is cut short, or belongs to another cfg"
+    )
+
+
+@torch.no_grad()
+def load_weights(model: Network, path: PathLike, *, partial: bool = False, keep_classes: bool = True) -> Loaded:
+    """Fill `model` from a `.weights` file, or leave it untouched and raise `InputError`.
+
+    With `partial`, the file may end after any convolution, as `yolov4-tiny.conv.29` does, or be for another number of
+    classes, in which case each head's last convolution is left as it is. `keep_classes=False` leaves them in any case.
+    """
+    header = read_header(path)
+    counts, file_classes = _plan(model, path, partial)
+    values = torch.from_numpy(np.fromfile(path, dtype="<f4", offset=len(header)))
+    require(bool(values.isfinite().all()), f"{path} holds NaN or infinity: it is damaged, or its training diverged")
+    convs = model.convolutions()
+    skipped = [] if keep_classes and file_classes == len(model.spec.classes) else model.predictors()
+    blocks = dict(zip(convs, values.split(counts), strict=False))
+    parts = {
+        conv: block.split([tensor.numel() for tensor in stored_tensors(conv)])
+        for conv, block in blocks.items()
+        if conv not in skipped
+    }
+    misread = any(len(part) == 5 and part[3].min() < 0 for part in parts.values())  # the fourth of five is a variance
+    require(not misread, f"{path} belongs to another cfg: read with this one, it has negative variances")
+    for conv, part in parts.items():
+        for tensor, numbers in zip(stored_tensors(conv), part, strict=True):
+            tensor.copy_(numbers.view(tensor.shape))
+    model.darknet_header = header
+    return Loaded(Path(path).name, len(parts), len(convs), file_classes if len(parts) < len(blocks) else None)
+
+
+def save_weights(model: Network, path: PathLike, convolutions: int | None = None) -> None:
+    """Write `model` as darknet would, or only its first `convolutions` as a partial file.
+
+    The file says nothing of anchors, decoding or classes: the cfg that it is used with must match `model.spec`.
+    """
+    tensors = [tensor for conv in model.convolutions() for tensor in stored_tensors(conv)]
+    stored = {id(tensor) for tensor in tensors}
+    extra = [name for name, parameter in model.named_parameters() if id(parameter) not in stored]
+    require(not extra, f"a .weights file has no place for {', '.join(extra[:3])}; save a checkpoint instead")
+    chosen = [tensor for conv in model.convolutions()[:convolutions] for tensor in stored_tensors(conv)]
+    numbers = (tensor.detach().float().cpu().numpy().astype("<f4").tobytes() for tensor in chosen)
+    write_whole(path, b"".join([model.darknet_header or HEADER, *numbers]))

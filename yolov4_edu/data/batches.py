@@ -1,0 +1,93 @@
+"""From examples to batches of tensors.
+
+A training sample is a pure function of (seed, epoch, index). No random state lives in a loader or a worker, so workers
+cannot repeat each other, and a run can resume at any batch and see exactly what it would have seen.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from yolov4_edu.boxes import xyxy_to_cxcywh
+from yolov4_edu.data.augment import Augment, augmented
+from yolov4_edu.data.dataset import Example, Sample
+from yolov4_edu.sizes import Resize, Size
+
+
+class Targets(NamedTuple):
+    """All the objects of a batch in one list, so that nothing needs padding or a loop over images."""
+
+    image: Tensor  # (N,) which image of the batch
+    labels: Tensor  # (N,)
+    boxes: Tensor  # (N, 4) cxcywh in input pixels
+
+
+class Batch(NamedTuple):
+    """What the model and the loss take."""
+
+    images: Tensor  # (B, 3, H, W) RGB in 0..1
+    targets: Targets
+
+    def to(self, device: torch.device | str) -> "Batch":
+        """The same batch on `device`."""
+        targets = Targets(*(column.to(device, non_blocking=True) for column in self.targets))
+        return Batch(self.images.to(device, non_blocking=True), targets)
+
+    def split(self, parts: int) -> list["Batch"]:
+        """Nearly equal mini-batches, each with its images numbered from 0 again."""
+        if parts == 1:
+            return [self]
+        pieces, start = [], 0
+        for images in self.images.tensor_split(min(parts, len(self.images))):
+            image = self.targets.image - start
+            mine = (image >= 0) & (image < len(images))
+            pieces.append(Batch(images, Targets(image[mine], self.targets.labels[mine], self.targets.boxes[mine])))
+            start += len(images)
+        return pieces
+
+
+def to_tensor(images: Sequence[np.ndarray]) -> Tensor:
+    """B images of (H, W, 3) uint8 to (B, 3, H, W) float32 in 0..1. Darknet subtracts no mean."""
+    return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2).float().div_(255)
+
+
+def collate(samples: Sequence[Sample]) -> Batch:
+    """Stack samples of one size."""
+    image = np.repeat(np.arange(len(samples)), [len(sample.labels) for sample in samples])
+    labels = np.concatenate([sample.labels for sample in samples])
+    corners = np.concatenate([sample.boxes for sample in samples])
+    boxes = xyxy_to_cxcywh(torch.from_numpy(corners)).float()
+    targets = Targets(torch.from_numpy(image).long(), torch.from_numpy(labels).long(), boxes)
+    return Batch(to_tensor([sample.image for sample in samples]), targets)
+
+
+class Draw(NamedTuple):
+    """An order for one training sample."""
+
+    epoch: int
+    example: int
+    size: Size
+    mosaic: bool = True  # whether mosaic is still allowed
+
+
+class TrainingSamples(torch.utils.data.Dataset[Sample]):
+    """Augmented samples, indexed by `Draw`."""
+
+    def __init__(self, examples: Sequence[Example], augment: Augment, resize: Resize = "stretch", seed: int = 0) -> None:
+        self.examples, self.augment, self.resize, self.seed = examples, augment, resize, seed
+
+    def __getitem__(self, draw: Draw) -> Sample:
+        rng = np.random.default_rng((self.seed, draw.epoch, draw.example, 1))
+        chosen = [draw.example]
+        if rng.random() < self.augment.mosaic and draw.mosaic:
+            chosen = rng.permutation([draw.example, *rng.integers(len(self.examples), size=3)]).tolist()
+        samples = [self.examples[index].sample() for index in chosen]
+        return augmented(samples, draw.size, self.resize, self.augment, rng)
+
+
+def epoch_batches(count: int, batches: int, seed: int, epoch: int) -> list[np.ndarray]:
+    """One epoch's order: every index below `count` once, shuffled, in nearly equal batches with no small last one."""
+    return np.array_split(np.random.default_rng((seed, epoch, 0, 2)).permutation(count), batches)

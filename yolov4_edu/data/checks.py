@@ -1,0 +1,52 @@
+"""The rules that every label must pass, whichever format it came in, and the record of those that did not."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from yolov4_edu.data.dataset import Objects
+from yolov4_edu.errors import InputError
+from yolov4_edu.sizes import Size
+
+SLIGHT = 0.1  # of the image's side: a box that sticks out by more was drawn for another image, or in other units
+
+
+@dataclass
+class Findings:
+    """Everything that reading a data set turned up. Problems stop it from being used; repairs do not."""
+
+    problems: list[str] = field(default_factory=list)
+    repairs: Counter[str] = field(default_factory=Counter)
+
+    def notes(self) -> tuple[str, ...]:
+        """One line for each kind of repair."""
+        return tuple(f"{repair}: {count}" for repair, count in self.repairs.items() if count)
+
+    def raise_problems(self) -> None:
+        """Raise `InputError` with the first problem, if there is one."""
+        if self.problems:
+            more = len(self.problems) - 1
+            raise InputError(self.problems[0] + (f" (and {more} more problems)" if more else ""))
+
+
+def checked(objects: Objects, size: Size, places: list[str], findings: Findings) -> Objects:
+    """Clip slight overhangs, drop boxes without area, and report the impossible ones. `places` says where each was."""
+    boxes, sides = objects.boxes, np.array(size * 2, dtype=np.float64)
+    clipped = boxes.clip(0, sides)
+    with np.errstate(invalid="ignore"):
+        faults = {
+            "is not made of finite numbers": ~np.isfinite(boxes).all(1),
+            "has a negative width or height": (boxes[:, 2:] < boxes[:, :2]).any(1),
+            f"lies well outside the {size} image": (np.abs(clipped - boxes) > SLIGHT * sides).any(1),
+        }
+    bad = np.zeros(len(boxes), bool)
+    for fault, rows in faults.items():
+        for row in np.flatnonzero(rows & ~bad):
+            findings.problems.append(f"{places[row]}: the box with corners {boxes[row].round(2).tolist()} {fault}")
+        bad |= rows
+    keep = ~bad & (clipped[:, 2:] > clipped[:, :2]).all(1)
+    findings.repairs["boxes dropped for having no area"] += int((~bad & ~keep).sum())
+    # Rounding in a label file moves an edge by a fraction of a pixel, which is not worth a mention.
+    findings.repairs["boxes clipped to their image"] += int((np.abs(clipped[keep] - boxes[keep]) > 0.5).any(1).sum())
+    return objects._replace(boxes=clipped).select(keep)

@@ -1,0 +1,72 @@
+"""What a labelled data set is, whatever its format on disk. Boxes are xyxy in the image's own pixels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from yolov4_edu.errors import require
+from yolov4_edu.sizes import Size
+
+SPLITS = ("train", "val", "test")
+
+
+class Sample(NamedTuple):
+    """A picture with the objects to learn from it: what augmentation takes and returns."""
+
+    image: np.ndarray  # (H, W, 3) uint8 RGB
+    boxes: np.ndarray  # (N, 4) xyxy
+    labels: np.ndarray  # (N,) indices into the data set's classes
+
+
+class Objects(NamedTuple):
+    """All the labels of one picture."""
+
+    boxes: np.ndarray  # (N, 4) float64 xyxy
+    labels: np.ndarray  # (N,)
+    crowd: np.ndarray  # (N,) bool: a region with many objects, which training skips and AP forgives
+    areas: np.ndarray  # (N,) decides small, medium or large; in COCO it is the mask's area
+
+    @classmethod
+    def of(cls, boxes: Sequence[Sequence[float]] | np.ndarray, labels: Sequence[int] | np.ndarray) -> "Objects":
+        """Plain objects: no crowds, and each area is its box's."""
+        corners = np.asarray(boxes, dtype=np.float64).reshape(-1, 4)
+        areas = (corners[:, 2:] - corners[:, :2]).prod(1)
+        return cls(corners, np.asarray(labels, dtype=np.int64), np.zeros(len(corners), bool), areas)
+
+    def select(self, keep: np.ndarray) -> "Objects":
+        """The rows that a mask or an index array picks."""
+        return Objects(*(column[keep] for column in self))
+
+    def singles(self) -> "Objects":
+        """Without the crowds."""
+        return self.select(~self.crowd)
+
+
+class Example(NamedTuple):
+    """One labelled picture, whose pixels are read only when asked for."""
+
+    name: str
+    size: Size
+    objects: Objects
+    read: Callable[[], np.ndarray]
+
+    def sample(self) -> Sample:
+        """The pixels and the objects, without crowds."""
+        objects = self.objects.singles()
+        return Sample(self.read(), objects.boxes, objects.labels)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Class names, and the examples of each split that exists: `train`, `val`, `test`."""
+
+    name: str
+    classes: tuple[str, ...]
+    splits: dict[str, list[Example]] = field(repr=False)
+    notes: tuple[str, ...] = ()  # what reading repaired, for the user to know
+
+    def __getitem__(self, split: str) -> list[Example]:
+        require(split in self.splits, f"{self.name} has no {split} split; it has {', '.join(self.splits)}")
+        return self.splits[split]

@@ -1,0 +1,98 @@
+"""The files that `yolov4-edu fetch` can get, and where they live. Nothing is downloaded unless the user asks."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import pooch
+
+from yolov4_edu.errors import InputError, require
+
+RELEASES = "https://github.com/AlexeyAB/darknet/releases/download"
+CFGS = "https://raw.githubusercontent.com/AlexeyAB/darknet/59596d7880f6504768df41d6daa586f5cb2b932f/cfg"
+RETRIES = 2
+TIMEOUT = 30  # seconds without an answer
+
+
+class Download(NamedTuple):
+    """One file on the web."""
+
+    url: str
+    size: int  # bytes
+    sha256: str
+
+
+FILES = {
+    "yolov4.weights": Download(
+        f"{RELEASES}/darknet_yolo_v3_optimal/yolov4.weights",
+        257_717_640,
+        "e8a4f6c62188738d86dc6898d82724ec0964d0eb9d2ae0f0a9d53d65d108d562",
+    ),
+    "yolov4.conv.137": Download(
+        f"{RELEASES}/darknet_yolo_v3_optimal/yolov4.conv.137",
+        170_038_676,
+        "11c5286cfbffabc9a3059927401ab3480e9483ceafd3265779a0dc26c769bed0",
+    ),
+    "yolov4-tiny.weights": Download(
+        f"{RELEASES}/darknet_yolo_v4_pre/yolov4-tiny.weights",
+        24_251_276,
+        "cf9fbfd0f6d4869b35762f56100f50ed05268084078805f0e7989efe5bb8ca87",
+    ),
+    "yolov4-tiny.conv.29": Download(
+        f"{RELEASES}/darknet_yolo_v4_pre/yolov4-tiny.conv.29",
+        19_789_716,
+        "3c794b8420b12ed2a609daa71d075880e7bd152671323f5eb3e8d9e57e31785b",
+    ),
+    "yolov4.cfg": Download(
+        f"{CFGS}/yolov4.cfg", 12_231, "a6d0f8e5c62cc8378384f75a8159b95fa2964d4162e33351b00ac82e0fc46a34"
+    ),
+    "yolov4-tiny.cfg": Download(
+        f"{CFGS}/yolov4-tiny.cfg", 3_231, "f858e3724962eedf3ac44e3b6cb3f0c3d9ed067c306bb831f539c578b924c90e"
+    ),
+}
+COCO_MINI = "coco-mini"
+NAMES = (*FILES, COCO_MINI)
+
+
+def data_folder() -> Path:
+    """`$YOLOV4_EDU_DATA`, or else the user's cache folder."""
+    return Path(os.environ.get("YOLOV4_EDU_DATA") or pooch.os_cache("yolov4_edu")).expanduser()
+
+
+def path_of(name: str) -> Path:
+    """Where a download is, or will be."""
+    require(name in NAMES, f"there is no download called {name!r}; choose from {', '.join(NAMES)}")
+    return data_folder() / (name if name == COCO_MINI else f"weights/{name}")
+
+
+def is_fetched(name: str) -> bool:
+    """Whether a download is complete. A subset's validation labels are the last thing written."""
+    path = path_of(name)
+    return (path / "annotations/instances_val2017.json" if name == COCO_MINI else path).is_file()
+
+
+def download(url: str, path: Path, sha256: str | None, progress: bool = False) -> None:
+    """Get one file, with retries. It has its real name only once it is whole and its checksum is right."""
+    pooch.get_logger().setLevel("ERROR")
+    store = pooch.create(path.parent, "", registry={path.name: sha256}, urls={path.name: url}, retry_if_failed=RETRIES)
+    try:
+        store.fetch(path.name, downloader=pooch.HTTPDownloader(progressbar=progress, timeout=TIMEOUT))
+    except (OSError, ValueError) as error:  # pooch raises ValueError for a wrong checksum
+        if isinstance(error, OSError) and error.errno:
+            raise
+        cause = "its checksum is wrong" if "SHA256" in str(error) else type(error).__name__
+        raise InputError(f"could not get {path.name} ({cause}).\nDownload {url} yourself and save it as {path}") from None
+
+
+def fetch_file(name: str, mirror: str | None = None, say: Callable[[str], None] = print, progress: bool = True) -> Path:
+    """Download one of `FILES` unless it is there. `mirror` is the URL of a folder that holds it under that name."""
+    path, file = path_of(name), FILES[name]
+    if path.exists():
+        known = pooch.file_hash(str(path)) == file.sha256
+        require(known, f"{path} is there but is not the official file; move it away and fetch again")
+        say(f"{name} is already there")
+    else:
+        say(f"Fetching {name} ({file.size / 1e6:.2f} MB)")
+        download(f"{mirror.rstrip('/')}/{name}" if mirror else file.url, path, file.sha256, progress)
+    return path

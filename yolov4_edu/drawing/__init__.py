@@ -1,0 +1,6 @@
+"""Pictures: boxes on images, curves and diagrams, all in one look. Nothing here needs Jupyter."""
+
+from yolov4_edu.drawing.style import png_bytes
+from yolov4_edu.drawing.training_curves import curves
+
+__all__ = ["curves", "png_bytes"]

@@ -1,0 +1,111 @@
+"""COCO's average precision, with the same twelve figures as pycocotools.
+
+For one class and one IoU threshold: go through the detections from the best score down, and call each a hit if it
+claims an object that no better one has claimed. That gives a precision for every recall, and AP is its mean.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from yolov4_edu.data import Objects
+from yolov4_edu.inference.detector import Detections
+
+IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)  # T
+RECALLS = np.linspace(0, 1, 101)
+AREAS = np.array([(0, 1e10), (0, 32**2), (32**2, 96**2), (96**2, 1e10)])  # S: all, small, medium, large
+LIMITS = (1, 10, 100)  # detections of a class that count in one image
+UNDEFINED = -1.0  # COCO's figure where there is no object to find
+
+
+class Matches(NamedTuple):
+    """The fate of D detections, for each of S area ranges and T thresholds."""
+
+    scores: np.ndarray  # (D,)
+    labels: np.ndarray  # (D,)
+    rank: np.ndarray  # (D,) its place among its image's detections of its class
+    hit: np.ndarray  # (D, S, T) it claimed an object
+    ignored: np.ndarray  # (D, S, T) it counts neither way: it is on a crowd, or belongs to another area range
+
+
+def overlaps(found: np.ndarray, truth: Objects) -> np.ndarray:
+    """(D, G) IoU. Against a crowd it is the share of the detection that lies inside."""
+    a, b = found[:, None], truth.boxes
+    shared = (np.minimum(a[..., 2:], b[:, 2:]) - np.maximum(a[..., :2], b[:, :2])).clip(0).prod(-1)
+    own, other = (a[..., 2:] - a[..., :2]).prod(-1), (b[:, 2:] - b[:, :2]).prod(-1)
+    return shared / np.where(truth.crowd, own, own + other - shared).clip(1e-300)
+
+
+def _outside(areas: np.ndarray) -> np.ndarray:
+    """(S, N): whether each area falls outside each range."""
+    return (areas < AREAS[:, :1]) | (areas > AREAS[:, 1:])
+
+
+def match(found: Detections, truth: Objects) -> Matches:
+    """Pair one image's detections with its objects, best score first. The result is in that order."""
+    found = found.select(np.argsort(-found.scores, kind="stable"))
+    rank = np.tril(found.labels[:, None] == found.labels, -1).sum(1)
+    overlap = overlaps(found.boxes, truth) * (found.labels[:, None] == truth.labels)  # (D, G)
+    optional = (truth.crowd | _outside(truth.areas))[:, None]  # (S, 1, G): finding these earns nothing
+    taken = np.zeros((len(AREAS), len(IOU_THRESHOLDS), len(truth.labels)), bool)  # (S, T, G)
+    hit = np.zeros((len(found), *taken.shape[:2]), bool)
+    ignored = hit | _outside((found.boxes[:, 2:] - found.boxes[:, :2]).prod(1)).T[..., None]
+    for d in np.flatnonzero((overlap >= IOU_THRESHOLDS[0]).any(1)):
+        free = (overlap[d] >= IOU_THRESHOLDS[:, None]) & (~taken | truth.crowd)  # a crowd is never used up
+        real = free & ~optional
+        choices = np.where(real.any(-1, keepdims=True), real, free)  # a real object beats an optional one
+        best = len(truth.labels) - 1 - (overlap[d] * choices)[..., ::-1].argmax(-1)  # (S, T); of equals, the last
+        s, t = choices.any(-1).nonzero()
+        taken[s, t, best[s, t]] = hit[d, s, t] = True
+        ignored[d, s, t] = optional[s, 0, best[s, t]]
+    return Matches(found.scores, found.labels, rank, hit, ignored)
+
+
+def precision_recall(hits: np.ndarray, objects: int) -> tuple[np.ndarray, np.ndarray]:
+    """Precision and recall after each detection, from (D,) hits in order of falling score."""
+    found = np.cumsum(hits)
+    return found / np.arange(1, len(hits) + 1), found / objects
+
+
+def average_precision(precision: np.ndarray, recall: np.ndarray) -> float:
+    """The mean, over 101 recalls, of the best precision reached at that recall or beyond; 0 where it is never reached."""
+    envelope = np.maximum.accumulate(precision[::-1])[::-1]
+    return float(np.append(envelope, 0)[np.searchsorted(recall, RECALLS)].mean())
+
+
+class Scores(NamedTuple):
+    """AP and recall for every class, area range and threshold. NaN where there is no object."""
+
+    ap: np.ndarray  # (K, S, T)
+    recall: np.ndarray  # (K, S, T, len(LIMITS))
+
+    def summary(self) -> dict[str, float]:
+        """COCO's twelve figures, as fractions."""
+        ap, recall = self
+        parts = {"AP": ap[:, 0], "AP50": ap[:, 0, 0], "AP75": ap[:, 0, 5]}
+        parts |= {f"AP{size}": ap[:, s] for s, size in enumerate("sml", start=1)}
+        parts |= {f"AR{limit}": recall[:, 0, :, index] for index, limit in enumerate(LIMITS)}
+        parts |= {f"AR{size}": recall[:, s, :, -1] for s, size in enumerate("sml", start=1)}
+        return {name: UNDEFINED if np.isnan(part).all() else float(np.nanmean(part)) for name, part in parts.items()}
+
+
+def coco_scores(found: Sequence[Detections], truths: Sequence[Objects], classes: int) -> Scores:
+    """Score the detections of many images against their objects. Both use the same `classes` labels."""
+    per_image = [match(*pair) for pair in zip(found, truths, strict=True)]
+    every = Matches(*map(np.concatenate, zip(*per_image, strict=True)))
+    truth = Objects(*map(np.concatenate, zip(*truths, strict=True))).singles()
+    order = np.argsort(-every.scores, kind="stable")
+    order = order[every.rank[order] < LIMITS[-1]]
+    ap = np.full((classes, len(AREAS), len(IOU_THRESHOLDS)), np.nan)
+    recall = np.full((*ap.shape, len(LIMITS)), np.nan)
+    for label in np.unique(truth.labels):
+        mine = order[every.labels[order] == label]
+        objects = (~_outside(truth.areas[truth.labels == label])).sum(1)  # (S,)
+        for s, t in np.ndindex(ap.shape[1:]):
+            if objects[s]:
+                counted = mine[~every.ignored[mine, s, t]]
+                hits = every.hit[counted, s, t]
+                ap[label, s, t] = average_precision(*precision_recall(hits, objects[s]))
+                recall[label, s, t] = [hits[every.rank[counted] < limit].sum() / objects[s] for limit in LIMITS]
+    return Scores(ap, recall)

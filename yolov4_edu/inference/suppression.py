@@ -1,0 +1,58 @@
+"""Non-maximum suppression: of several boxes on one object, keep the best.
+
+All kinds are one loop. Take the best box that is left, then lower the scores of its rivals: to zero (`greedy`, `diou`)
+or by a factor (`soft`, `soft-linear`). Only the winner is compared with the rest, so no N×N matrix is ever built.
+"""
+
+from typing import Literal, get_args
+
+import torch
+from torch import Tensor
+
+from yolov4_edu.boxes import diou, iou
+from yolov4_edu.errors import require
+
+NmsKind = Literal["greedy", "diou", "soft", "soft-linear"]
+DARKNET_BETA = 0.6  # darknet's `greedynms` and `diounms` both test IoU − (ρ²/c²)^0.6
+SOFT_SIGMA = 0.5  # arXiv 1704.04503
+
+
+def survival(winner: Tensor, rivals: Tensor, kind: NmsKind, threshold: float, beta: float = DARKNET_BETA) -> Tensor:
+    """The factor, from 0 to 1, by which a kept (4,) xyxy box multiplies the scores of its (N, 4) rivals."""
+    overlap = diou(winner, rivals, beta) if kind == "diou" else iou(winner, rivals)
+    if kind == "soft":
+        return torch.exp(-overlap.square() / SOFT_SIGMA)  # the Gaussian form has no threshold
+    if kind == "soft-linear":
+        return torch.where(overlap >= threshold, 1 - overlap, 1)
+    return (overlap <= threshold).to(overlap.dtype)
+
+
+def nms(
+    boxes: Tensor,
+    scores: Tensor,
+    labels: Tensor | None = None,
+    threshold: float = 0.45,
+    kind: NmsKind = "greedy",
+    *,
+    min_score: float = 0.0,
+    limit: int | None = None,
+    beta: float = DARKNET_BETA,
+) -> tuple[Tensor, Tensor]:
+    """Suppress among (N, 4) xyxy boxes with (N,) scores; boxes with different labels are never rivals.
+
+    Returns the indices of the kept boxes, best first, and their scores, which only the soft kinds change. It stops
+    after `limit` boxes, or when no score is above `min_score`.
+    """
+    require(kind in get_args(NmsKind), f"unknown NMS {kind!r}; choose from {', '.join(get_args(NmsKind))}")
+    labels = torch.zeros_like(scores) if labels is None else labels
+    left, final, kept = scores.clone(), scores.clone(), []
+    for _ in range(len(scores) if limit is None else min(limit, len(scores))):
+        best = int(left.argmax())
+        if left[best] <= min_score:
+            break
+        kept.append(best)
+        final[best], left[best] = left[best], 0
+        rivals = (labels == labels[best]).nonzero()[:, 0]
+        left[rivals] *= survival(boxes[best], boxes[rivals], kind, threshold, beta).to(left.dtype)
+    index = torch.tensor(kept, dtype=torch.long, device=scores.device)
+    return index, final[index]

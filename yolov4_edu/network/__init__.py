@@ -1,0 +1,17 @@
+"""The networks as named modules, and the decoding of their heads."""
+
+from yolov4_edu.network.backbone import CSPDarknet53, CSPStage
+from yolov4_edu.network.base import Architecture, Network, Spec
+from yolov4_edu.network.blocks import Conv, ConvStack, ModifiedSAM, Residual
+from yolov4_edu.network.decoding import Decoding, Scale, decode, decode_boxes, slot_boxes, slot_logits
+from yolov4_edu.network.head import Head, set_prior
+from yolov4_edu.network.models import TINY, YOLOV4, as_scaled, build, with_anchors
+from yolov4_edu.network.neck import PAN, SPP
+from yolov4_edu.network.tiny import YOLOv4Tiny
+from yolov4_edu.network.yolov4 import YOLOv4
+
+__all__ = [
+    "PAN", "SPP", "TINY", "YOLOV4", "Architecture", "CSPDarknet53", "CSPStage", "Conv", "ConvStack", "Decoding", "Head",
+    "ModifiedSAM", "Network", "Residual", "Scale", "Spec", "YOLOv4", "YOLOv4Tiny", "as_scaled", "build", "decode",
+    "decode_boxes", "set_prior", "slot_boxes", "slot_logits", "with_anchors",
+]  # fmt: skip

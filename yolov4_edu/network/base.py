@@ -1,0 +1,70 @@
+"""What every detector here has in common, whether it is written as named modules or built from a cfg."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from torch import Tensor, nn
+
+from yolov4_edu.network.blocks import Conv
+from yolov4_edu.network.decoding import Decoding
+from yolov4_edu.sizes import Resize, Size, SizeLike, input_size
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Enough to build a network's layers again."""
+
+    family: Literal["yolov4", "tiny", "cfg"] = "yolov4"
+    width: float = 1.0  # multiplies the channels
+    depth: float = 1.0  # multiplies the repeated units
+    backbone_activation: str = "mish"
+    neck_activation: str = "leaky"
+    attention: str = "none"  # or "sam", in front of each head
+    cfg: str = ""  # the cfg's text, for that family
+
+
+@dataclass(frozen=True)
+class Spec:
+    """All that a model is, apart from its weights. A checkpoint stores exactly this."""
+
+    architecture: Architecture
+    classes: tuple[str, ...]
+    decoding: Decoding
+    size: Size  # the input size that it was trained for
+    resize: Resize = "stretch"  # how pictures are brought to that size
+
+    def input_size(self, size: SizeLike | None = None) -> Size:
+        """`size`, checked against the model's strides, or the model's own size."""
+        return input_size(self.size if size is None else size, self.multiple)
+
+    @property
+    def multiple(self) -> int:
+        """Input sides must be multiples of this."""
+        return max(32, *(scale.stride for scale in self.decoding.scales))
+
+
+class Network(nn.Module):
+    """Maps (B, 3, H, W) RGB images in 0..1 to a list of raw heads, each (B, A·(5+K), H / stride, W / stride)."""
+
+    backbone: nn.Module  # the part that fine-tuning may freeze
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__()
+        self.spec = spec
+        self.darknet_header: bytes | None = None  # of the .weights file it came from, so saving gives the same bytes
+
+    def check(self, images: Tensor) -> None:
+        """Refuse a batch that would otherwise fail deep inside, at a concatenation."""
+        if images.ndim != 4 or images.shape[1] != 3:
+            raise ValueError(f"expected images of shape (B, 3, H, W), got {tuple(images.shape)}")
+        height, width = images.shape[2:]
+        if isinstance(height, int) and isinstance(width, int):  # an exporter passes symbols
+            self.spec.input_size((width, height))
+
+    def convolutions(self) -> list[Conv]:
+        """The convolutions in the order of a darknet weights file."""
+        raise NotImplementedError
+
+    def predictors(self) -> list[Conv]:
+        """Each head's last convolution: the only layers whose shape depends on the number of classes."""
+        raise NotImplementedError

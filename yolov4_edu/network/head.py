@@ -1,0 +1,42 @@
+"""A head: two convolutions that turn one feature map into A·(5 + K) raw numbers for each cell."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from yolov4_edu.network.blocks import Conv, ModifiedSAM
+
+# nn.Identity accepts the channel count and ignores it.
+ATTENTION: dict[str, Callable[[int], nn.Module]] = {"none": nn.Identity, "sam": ModifiedSAM}
+
+
+class Head(nn.Module):
+    """For each anchor the channels are tx, ty, tw, th, objectness and K class scores, all before any sigmoid."""
+
+    def __init__(
+        self, c_in: int, hidden: int, anchors: int, classes: int, activation: str = "leaky", attention: str = "none"
+    ) -> None:
+        super().__init__()
+        self.attention = ATTENTION[attention](c_in)
+        self.mix = Conv(c_in, hidden, 3, activation=activation)
+        self.predict = Conv(hidden, anchors * (5 + classes), 1, activation="linear", norm=False)
+        set_prior(self.predict, classes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.predict(self.mix(self.attention(x)))  # (B, A·(5+K), h, w)
+
+
+@torch.no_grad()
+def set_prior(predict: Conv, classes: int, objectness: float = 0.005) -> None:
+    """Start a head's last convolution at "the anchor itself, probably empty, any class equally likely".
+
+    Darknet starts every bias at 0, which calls half of all slots objects. The box channels must stay at 0: the same
+    prior there would shrink every box to a speck in its cell's corner.
+    """
+    assert predict.conv.bias is not None
+    bias = predict.conv.bias.view(-1, 5 + classes)  # (A, 5+K)
+    bias[:, :4] = 0
+    bias[:, 4] = math.log(objectness / (1 - objectness))
+    bias[:, 5:] = -math.log(classes)  # σ of this is 1 / (K + 1)

@@ -1,0 +1,97 @@
+"""Assignment: which slots must learn which object.
+
+It asks two separate questions: which *anchors* fit the object's shape, and which *cells* lie at its centre. Every
+such anchor in every such cell is a positive. The answer is plain data, which the loss, the tests and the widgets share.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from yolov4_edu.boxes import cxcywh_to_xyxy, iou, shape_iou
+from yolov4_edu.data import Targets
+from yolov4_edu.network import Decoding, Scale, slot_boxes
+from yolov4_edu.sizes import Size
+from yolov4_edu.training.recipes import Recipe
+
+CONFIDENT = 0.25  # darknet spares a slot only if some class probability is above this
+
+
+class Assignment(NamedTuple):
+    """One head's M pairs of an object and a slot. Two objects may share a slot. Each field is (M,)."""
+
+    target: Tensor  # the object's row in the targets
+    image: Tensor
+    anchor: Tensor  # within this head
+    row: Tensor
+    column: Tensor
+
+    def mask(self, shape: tuple[int, ...]) -> Tensor:
+        """The positive slots, as a bool tensor of `shape` (B, A, h, w)."""
+        positive = torch.zeros(shape, dtype=torch.bool, device=self.image.device)
+        positive[self.image, self.anchor, self.row, self.column] = True
+        return positive
+
+
+def anchors_by_iou(box_wh: Tensor, anchor_wh: Tensor, threshold: float) -> Tensor:
+    """Darknet: the best of all anchors, however poor, and every other above `threshold`. Returns (N, A) bool."""
+    overlap = shape_iou(box_wh, anchor_wh)  # (N, A)
+    best = overlap.argmax(1, keepdim=True) == torch.arange(len(anchor_wh), device=box_wh.device)
+    return best | (overlap > threshold)
+
+
+def anchors_by_ratio(box_wh: Tensor, anchor_wh: Tensor, limit: float) -> Tensor:
+    """Scaled: every anchor within a factor `limit` on both sides, which may be none. Returns (N, A) bool."""
+    ratio = box_wh[:, None] / anchor_wh  # (N, A, 2)
+    return torch.maximum(ratio, 1 / ratio).amax(-1) < limit
+
+
+def matching_anchors(box_wh: Tensor, anchor_wh: Tensor, recipe: Recipe) -> Tensor:
+    """The recipe's choice of anchors for (N, 2) box sizes. Returns (N, A) bool."""
+    if recipe.anchor_iou is not None:
+        return anchors_by_iou(box_wh, anchor_wh, recipe.anchor_iou)
+    assert recipe.side_ratio is not None
+    return anchors_by_ratio(box_wh, anchor_wh, recipe.side_ratio)
+
+
+def responsible_cells(centres: Tensor, grid: tuple[int, int], g: float) -> tuple[Tensor, Tensor]:
+    """For (N, 2) centres in cell units on a grid of (columns, rows): the centre's cell, and each next one within `g`.
+
+    Returns five candidates for each centre, (N, 5, 2) as column and row, and the (N, 5) mask of those that count.
+    """
+    last = torch.tensor(grid, device=centres.device) - 1
+    home = centres.floor().long().clamp(min=0).minimum(last)  # a centre on the far border belongs to the last cell
+    inside = centres - home  # (N, 2), from 0 to 1
+    steps = torch.tensor([(0, 0), (-1, 0), (0, -1), (1, 0), (0, 1)], device=centres.device)  # stay, left, up, right, down
+    near = torch.cat([torch.ones_like(inside[:, :1], dtype=torch.bool), inside < g, 1 - inside < g], 1)  # (N, 5)
+    cells = home[:, None] + steps
+    return cells, near & ((cells >= 0) & (cells <= last)).all(-1)
+
+
+def assign(targets: Targets, decoding: Decoding, size: Size, recipe: Recipe) -> list[Assignment]:
+    """Each head's positives for a batch of `size`. It depends on the labels alone, never on the predictions."""
+    all_anchors = targets.boxes.new_tensor(decoding.anchors)
+    fits = matching_anchors(targets.boxes[:, 2:], all_anchors, recipe)  # (N, all anchors): the heads compete
+    assignments = []
+    for scale in decoding.scales:
+        grid = (size.width // scale.stride, size.height // scale.stride)
+        cells, counts = responsible_cells(targets.boxes[:, :2] / scale.stride, grid, recipe.neighbours)
+        mine = fits[:, torch.tensor(scale.mask, device=fits.device)]  # (N, A)
+        target, anchor, choice = (mine[:, :, None] & counts[:, None, :]).nonzero(as_tuple=True)  # from (N, A, 5)
+        column, row = cells[target, choice].unbind(-1)
+        assignments.append(Assignment(target, targets.image[target], anchor, row, column))
+    return assignments
+
+
+@torch.no_grad()
+def ignored_slots(logits: Tensor, targets: Targets, scale: Scale, decoding: Decoding, threshold: float) -> Tensor:
+    """The slots whose *prediction* already covers an object and is sure of some class. Returns (B, A, h, w) bool.
+
+    Darknet does not tell these "no object". A slot that is also positive is treated as positive.
+    """
+    predicted = cxcywh_to_xyxy(slot_boxes(logits, scale, decoding))  # (B, A, h, w, 4)
+    truth = cxcywh_to_xyxy(targets.boxes)[:, None, None, None]  # (N, 1, 1, 1, 4)
+    covers = iou(predicted[targets.image], truth) > threshold  # (N, A, h, w): each object with its own image's slots
+    covers_any = logits.new_zeros(logits.shape[:4]).index_add_(0, targets.image, covers.float()) > 0
+    return covers_any & (logits[..., 5:].amax(-1).sigmoid() > CONFIDENT)

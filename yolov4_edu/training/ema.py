@@ -1,0 +1,30 @@
+"""An exponential moving average of the weights. It smooths out the last updates' noise, and it is what gets scored."""
+
+import copy
+
+import torch
+from torch import Tensor
+from torch.optim.swa_utils import get_ema_multi_avg_fn
+
+from yolov4_edu.network import Network
+
+
+def _floats(model: Network) -> list[Tensor]:
+    """The parameters and batch norm's statistics."""
+    return [tensor for tensor in (*model.parameters(), *model.buffers()) if tensor.is_floating_point()]
+
+
+class Average:
+    """Holds a copy of a model, `average.model`, that trails the one being trained."""
+
+    def __init__(self, model: Network, decay: float) -> None:
+        self.model, self.decay = copy.deepcopy(model).eval().requires_grad_(False), decay
+
+    def decay_at(self, update: int) -> float:
+        """Low at first, so that the average spans about the last tenth of the run and forgets the random start."""
+        return min(self.decay, update / (update + 10))
+
+    @torch.no_grad()
+    def update(self, model: Network, update: int) -> None:
+        """average = decay·average + (1 − decay)·model."""
+        get_ema_multi_avg_fn(self.decay_at(update))(_floats(self.model), _floats(model), update)

@@ -1,0 +1,52 @@
+"""What each update of a run trains on. It follows from the settings alone, so a run can be entered at any update."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from yolov4_edu.data.batches import Draw, epoch_batches
+from yolov4_edu.network import Spec
+from yolov4_edu.sizes import MAX_SIDE, Size
+from yolov4_edu.training.settings import Settings
+
+RESIZE_EVERY = 10  # updates
+RESIZE_FACTOR = 1.4  # the most by which multi-scale training shrinks or grows the input; both are darknet's
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The batches of a run over `images` training images."""
+
+    images: int
+    spec: Spec
+    settings: Settings
+
+    @property
+    def per_epoch(self) -> int:
+        """Updates in an epoch."""
+        return math.ceil(self.images / self.settings.batch)
+
+    @property
+    def updates(self) -> int:
+        """Updates in the run."""
+        return self.per_epoch * self.settings.epochs
+
+    def size_at(self, done: int) -> Size:
+        """The input size after `done` updates."""
+        if not self.settings.multi_scale:
+            return self.spec.size
+        rng, unit = np.random.default_rng((self.settings.seed, done // RESIZE_EVERY, 0, 3)), self.spec.multiple
+        factor = RESIZE_FACTOR ** rng.uniform(-1, 1)
+        return Size(*(min(MAX_SIDE, max(1, round(side * factor / unit)) * unit) for side in self.spec.size))
+
+    def draws(self, start: int, end: int) -> Iterator[list[Draw]]:
+        """The samples of each update, from `start` updates done until `end` are."""
+        order: list[np.ndarray] = []
+        for done in range(start, end):
+            epoch, batch = divmod(done, self.per_epoch)
+            if batch == 0 or not order:
+                order = epoch_batches(self.images, self.per_epoch, self.settings.seed, epoch)
+            size, mosaic = self.size_at(done), done < self.settings.mosaic_until * self.updates
+            yield [Draw(epoch, int(index), size, mosaic) for index in order[batch]]
