@@ -42,7 +42,9 @@ def read_tensors(path: PathLike) -> tuple[dict[str, Tensor], dict[str, Any]]:
     except (safetensors.SafetensorError, json.JSONDecodeError) as error:
         raise InputError(f"{path} is cut short or damaged ({error})") from None
     version = about.get("format_version")
-    require(version == FORMAT_VERSION, f"{path} has format {version}, and this yolov4_edu reads {FORMAT_VERSION}: upgrade")
+    require(
+        version == FORMAT_VERSION, f"{path} has format {version}, and this yolov4_edu reads {FORMAT_VERSION}: upgrade"
+    )
     return tensors, about
 
 
@@ -92,5 +94,7 @@ def load(weights: PathLike, cfg: PathLike | None = None, *, names: Names | None 
         model = from_spec(spec_from_json(about["spec"]))
         model.load_state_dict(tensors)
     except (KeyError, TypeError, RuntimeError) as error:
-        raise InputError(f"{weights} does not hold the layers that it describes: {str(error).splitlines()[0]}") from None
+        raise InputError(
+            f"{weights} does not hold the layers that it describes: {str(error).splitlines()[0]}"
+        ) from None
     return model.eval()

@@ -37,5 +37,7 @@ def input_size(value: SizeLike, multiple: int = 32) -> Size:
         require(side <= MAX_SIDE, f"size {side} is past the limit of {MAX_SIDE} pixels a side")
         below = side // multiple * multiple
         nearest = f"are {below} and {below + multiple}" if below > 0 else f"is {multiple}"
-        require(side > 0 and side == below, f"size {side} is not a positive multiple of {multiple}; the nearest {nearest}")
+        require(
+            side > 0 and side == below, f"size {side} is not a positive multiple of {multiple}; the nearest {nearest}"
+        )
     return size

@@ -7,7 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from yolov4_edu.darknet.cfg import Section
-from yolov4_edu.network.blocks import ACTIVATIONS, Conv, join, make_activation
+from yolov4_edu.network.activations import ACTIVATIONS, make_activation
+from yolov4_edu.network.blocks import Conv, join
 
 # Options that would change the arithmetic and are not implemented, each with the value that turns it off.
 UNSUPPORTED = {
@@ -95,7 +96,9 @@ def _convolutional(section: Section, index: int, shapes: dict[int, Shape]) -> La
     padding = size // 2 if section.integer("pad", 0) else section.integer("padding", 0)  # pad= is only a switch
     norm = section.integer("batch_normalize", 0) > 0 or section.integer("cbn", 0) > 0
     activation = _activation(section, "logistic")
-    conv = Conv(before.channels, filters, size, stride, activation=activation, norm=norm, groups=groups, padding=padding)
+    conv = Conv(
+        before.channels, filters, size, stride, activation=activation, norm=norm, groups=groups, padding=padding
+    )
     return Layer(conv, (index - 1,), _slide(before, filters, size, stride, 2 * padding))
 
 

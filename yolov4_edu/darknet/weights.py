@@ -34,7 +34,9 @@ class Loaded:
     def __str__(self) -> str:
         text = f"{self.file} filled {self.filled} of {self.total} convolutions"
         if self.other_classes is not None:
-            return f"{text}: it is for {self.other_classes} other classes, so each head's last convolution starts afresh"
+            return (
+                f"{text}: it is for {self.other_classes} other classes, so each head's last convolution starts afresh"
+            )
         return text if self.filled == self.total else f"{text}: it is a partial file, so the rest start afresh"
 
 

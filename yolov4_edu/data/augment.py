@@ -56,7 +56,9 @@ def shift_colours(image: np.ndarray, hue: float, saturation: float, exposure: fl
     if (hue, saturation, exposure) == (0, 1, 1):
         return image  # the trip through 8-bit HSV is not quite lossless
     level = np.arange(256)
-    table = np.stack([(level + round(hue * 180)) % 180, level * saturation, level * exposure], -1)  # OpenCV's hue is 0..179
+    table = np.stack(
+        [(level + round(hue * 180)) % 180, level * saturation, level * exposure], -1
+    )  # OpenCV's hue is 0..179
     hsv = cv2.LUT(cv2.cvtColor(image, cv2.COLOR_RGB2HSV), table.clip(0, 255).astype(np.uint8)[None])
     return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)
 

@@ -76,7 +76,9 @@ class Draw(NamedTuple):
 class TrainingSamples(torch.utils.data.Dataset[Sample]):
     """Augmented samples, indexed by `Draw`."""
 
-    def __init__(self, examples: Sequence[Example], augment: Augment, resize: Resize = "stretch", seed: int = 0) -> None:
+    def __init__(
+        self, examples: Sequence[Example], augment: Augment, resize: Resize = "stretch", seed: int = 0
+    ) -> None:
         self.examples, self.augment, self.resize, self.seed = examples, augment, resize, seed
 
     def __getitem__(self, draw: Draw) -> Sample:

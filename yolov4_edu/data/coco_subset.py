@@ -16,7 +16,7 @@ from typing import Any
 from tqdm import tqdm
 
 from yolov4_edu.data.coco import without_masks
-from yolov4_edu.data.downloads import COCO_MINI, Download, data_folder, download, path_of
+from yolov4_edu.data.downloads import COCO_MINI, Download, data_folder, download, mirror, path_of
 from yolov4_edu.data.images import read_image
 from yolov4_edu.data.names import COCO_CLASSES, match_classes
 from yolov4_edu.errors import InputError, require
@@ -96,12 +96,11 @@ def _fetch_images(names: list[str], url: str, folder: Path, progress: bool) -> N
 def fetch_subset(
     subset: Subset,
     out: Path | None = None,
-    mirror: str | None = None,
     say: Callable[[str], None] = print,
     progress: bool = True,
 ) -> Path:
     """Download a subset in COCO's layout. After an interruption it goes on from the files that it has."""
-    root, host = out or path_of(COCO_MINI), (mirror or HOST).rstrip("/")
+    root, host = out or path_of(COCO_MINI), mirror() or HOST
     labels = {split: root / f"annotations/instances_{split}.json" for split in ("train2017", "val2017")}
     for path in filter(Path.exists, labels.values()):
         held = json.loads(path.read_bytes()).get("info", {}).get("subset")
@@ -118,6 +117,7 @@ def fetch_subset(
             with zipfile.ZipFile(archive) as bundle:
                 whole = json.loads(bundle.read(f"annotations/{path.name}"), object_hook=without_masks)
             part = choose(whole, count, subset)
+        say(f"Fetching {count} images of {split}")
         _fetch_images([image["file_name"] for image in part["images"]], f"{host}/{split}", root / split, progress)
         if not path.exists():
             write_whole(path, json.dumps(part).encode())

@@ -60,6 +60,11 @@ def data_folder() -> Path:
     return Path(os.environ.get("YOLOV4_EDU_DATA") or pooch.os_cache("yolov4_edu")).expanduser()
 
 
+def mirror() -> str:
+    """`$YOLOV4_EDU_MIRROR`: a server, such as a classroom's, to ask in place of GitHub and cocodataset.org."""
+    return os.environ.get("YOLOV4_EDU_MIRROR", "").rstrip("/")
+
+
 def path_of(name: str) -> Path:
     """Where a download is, or will be."""
     require(name in NAMES, f"there is no download called {name!r}; choose from {', '.join(NAMES)}")
@@ -82,11 +87,13 @@ def download(url: str, path: Path, sha256: str | None, progress: bool = False) -
         if isinstance(error, OSError) and error.errno:
             raise
         cause = "its checksum is wrong" if "SHA256" in str(error) else type(error).__name__
-        raise InputError(f"could not get {path.name} ({cause}).\nDownload {url} yourself and save it as {path}") from None
+        raise InputError(
+            f"could not get {path.name} ({cause}).\nDownload {url} yourself and save it as {path}"
+        ) from None
 
 
-def fetch_file(name: str, mirror: str | None = None, say: Callable[[str], None] = print, progress: bool = True) -> Path:
-    """Download one of `FILES` unless it is there. `mirror` is the URL of a folder that holds it under that name."""
+def fetch_file(name: str, say: Callable[[str], None] = print, progress: bool = True) -> Path:
+    """Download one of `FILES` unless it is there."""
     path, file = path_of(name), FILES[name]
     if path.exists():
         known = pooch.file_hash(str(path)) == file.sha256
@@ -94,5 +101,5 @@ def fetch_file(name: str, mirror: str | None = None, say: Callable[[str], None] 
         say(f"{name} is already there")
     else:
         say(f"Fetching {name} ({file.size / 1e6:.2f} MB)")
-        download(f"{mirror.rstrip('/')}/{name}" if mirror else file.url, path, file.sha256, progress)
+        download(f"{mirror()}/{name}" if mirror() else file.url, path, file.sha256, progress)
     return path

@@ -69,7 +69,7 @@ def precision_recall(hits: np.ndarray, objects: int) -> tuple[np.ndarray, np.nda
 
 
 def average_precision(precision: np.ndarray, recall: np.ndarray) -> float:
-    """The mean, over 101 recalls, of the best precision reached at that recall or beyond; 0 where it is never reached."""
+    """The mean, over 101 recalls, of the best precision reached at that recall or beyond, or else 0."""
     envelope = np.maximum.accumulate(precision[::-1])[::-1]
     return float(np.append(envelope, 0)[np.searchsorted(recall, RECALLS)].mean())
 

@@ -14,6 +14,7 @@ from yolov4_edu.errors import require
 from yolov4_edu.files import PathLike
 from yolov4_edu.inference.suppression import NmsKind, nms
 from yolov4_edu.network import Network, decode
+from yolov4_edu.probes.shapes import evaluating
 from yolov4_edu.sizes import Resize, Size, SizeLike
 
 
@@ -30,6 +31,11 @@ class Detections:
     def names(self) -> list[str]:
         """Each box's class name."""
         return [self.classes[label] for label in self.labels]
+
+    @property
+    def captions(self) -> list[str]:
+        """Each box's class name and score, for drawing."""
+        return [f"{name} {score:.2f}" for _, score, name in self]
 
     def select(self, keep: np.ndarray) -> "Detections":
         """The rows that a mask or an index array picks, such as `found.scores > 0.5`."""
@@ -84,13 +90,9 @@ class Detector:
     @torch.no_grad()
     def predict(self, images: Tensor) -> Tensor:
         """(B, 3, H, W) to the decoded (B, N, 5+K) table, in eval mode whatever mode the model was left in."""
-        modes = {module: module.training for module in self.model.modules()}
-        try:
-            weight = next(self.model.parameters())
-            return decode(self.model.eval()(images.to(weight)), self.model.spec.decoding).cpu()
-        finally:
-            for module, mode in modes.items():
-                module.training = mode
+        with evaluating(self.model):
+            heads = self.model(images.to(next(self.model.parameters())))
+        return decode(heads, self.model.spec.decoding).cpu()
 
     def finish(self, table: Tensor, warp: Warp, picture: Size) -> Detections:
         """One image's (N, 5+K) table to boxes in the picture's pixels. One box may be reported under two classes."""

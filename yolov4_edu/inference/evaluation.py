@@ -37,7 +37,9 @@ def detect_all(detector: Detector, examples: Sequence[Example], progress: bool =
     return found
 
 
-def evaluate(model: Network, data: Dataset, split: str = "val", *, progress: bool = False, **options: Any) -> Evaluation:
+def evaluate(
+    model: Network, data: Dataset, split: str = "val", *, progress: bool = False, **options: Any
+) -> Evaluation:
     """COCO's AP of `model` on one split. `options` go to `Detector`. Classes are paired by name, never by position."""
     examples = data[split]
     require(len(examples) > 0, f"the {split} split of {data.name} has no images")

@@ -1,28 +1,9 @@
 """The building blocks: a convolution with its batch norm and activation, the residual unit, and attention."""
 
-from collections.abc import Callable
-from functools import partial
-
 import torch
 from torch import Tensor, nn
 
-from yolov4_edu.errors import require
-
-ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {  # under darknet's names, where it has one
-    "mish": nn.Mish,
-    "leaky": partial(nn.LeakyReLU, 0.1, inplace=True),  # darknet's slope; PyTorch's default is 0.01
-    "relu": nn.ReLU,
-    "swish": nn.SiLU,
-    "hardswish": nn.Hardswish,
-    "logistic": nn.Sigmoid,
-    "linear": nn.Identity,
-}
-
-
-def make_activation(name: str) -> nn.Module:
-    """The activation of that name, as a module."""
-    require(name in ACTIVATIONS, f"unknown activation {name!r}; choose from {', '.join(ACTIVATIONS)}")
-    return ACTIVATIONS[name]()
+from yolov4_edu.network.activations import make_activation
 
 
 class Conv(nn.Module):

@@ -63,7 +63,9 @@ def responsible_cells(centres: Tensor, grid: tuple[int, int], g: float) -> tuple
     last = torch.tensor(grid, device=centres.device) - 1
     home = centres.floor().long().clamp(min=0).minimum(last)  # a centre on the far border belongs to the last cell
     inside = centres - home  # (N, 2), from 0 to 1
-    steps = torch.tensor([(0, 0), (-1, 0), (0, -1), (1, 0), (0, 1)], device=centres.device)  # stay, left, up, right, down
+    steps = torch.tensor(
+        [(0, 0), (-1, 0), (0, -1), (1, 0), (0, 1)], device=centres.device
+    )  # stay, left, up, right, down
     near = torch.cat([torch.ones_like(inside[:, :1], dtype=torch.bool), inside < g, 1 - inside < g], 1)  # (N, 5)
     cells = home[:, None] + steps
     return cells, near & ((cells >= 0) & (cells <= last)).all(-1)

@@ -46,9 +46,10 @@ def make_optimiser(model: nn.Module, settings: Settings) -> torch.optim.Optimize
         {"params": [parameter for parameter in trained if parameter.ndim > 1], "weight_decay": settings.kernel_decay},
         {"params": [parameter for parameter in trained if parameter.ndim <= 1], "weight_decay": 0.0},
     ]
+    rate = settings.peak_rate(sum(parameter.numel() for parameter in model.parameters()))
     if settings.optimiser == "sgd":
-        return torch.optim.SGD(groups, settings.peak_rate, momentum=0.949)  # yolov4.cfg's
-    return torch.optim.AdamW(groups, settings.peak_rate, fused=True)
+        return torch.optim.SGD(groups, rate, momentum=0.949)  # yolov4.cfg's
+    return torch.optim.AdamW(groups, rate, fused=True)
 
 
 class Learner:
@@ -79,7 +80,7 @@ class Learner:
     @property
     def rate(self) -> float:
         """The learning rate of the latest update."""
-        return self.settings.peak_rate * self.schedule(self.done)
+        return self.optimiser.defaults["lr"] * self.schedule(self.done)
 
     def update(self, batch: Batch) -> Terms:
         """Learn from one batch. Returns its terms, detached."""

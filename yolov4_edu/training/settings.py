@@ -11,8 +11,7 @@ from yolov4_edu.training.loss import OVERLAPS, Lambdas
 from yolov4_edu.training.recipes import Recipe
 from yolov4_edu.training.schedule import Policy, Schedule
 
-PEAK_RATES = {"adamw": 2e-3, "sgd": 1.3e-3}  # the second is yolov4.cfg's
-WEIGHT_DECAYS = {"adamw": 0.05, "sgd": 5e-4}  # likewise
+WEIGHT_DECAYS = {"adamw": 0.05, "sgd": 5e-4}  # the second is yolov4.cfg's
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Settings:
     batch: int = 8  # images to an update. In a short run, many small updates beat few large ones
     subdivisions: int = 1  # forward and backward passes to an update: less memory, but batch norm sees fewer images
     optimiser: Literal["adamw", "sgd"] = "adamw"  # AdamW needs no retuning when the loss's scale changes
-    lr: float | None = None  # the peak rate; by default the optimiser's entry in PEAK_RATES
+    lr: float | None = None  # the peak rate; by default it follows from the model's size, see `peak_rate`
     weight_decay: float | None = None  # on kernels only, as in darknet
     schedule: Policy = "cosine"  # `steps` divides by 10 at 80% and 90% of the run, as yolov4.cfg does
     warmup: float = 0.05  # the share of the run, up to darknet's 1000 updates
@@ -51,13 +50,18 @@ class Settings:
         require(self.subdivisions <= self.batch, f"a batch of {self.batch} has no {self.subdivisions} subdivisions")
         require(self.lr is None or 0 < self.lr < math.inf, f"the learning rate must be above 0, not {self.lr}")
         require(self.seed >= 0 and self.focal_gamma >= 0, "the seed and the focal γ cannot be negative")
-        require(self.optimiser in PEAK_RATES, f"unknown optimiser {self.optimiser!r}; choose adamw or sgd")
+        require(self.optimiser in WEIGHT_DECAYS, f"unknown optimiser {self.optimiser!r}; choose adamw or sgd")
         require(self.box_loss in OVERLAPS, f"unknown box loss {self.box_loss!r}; choose from {', '.join(OVERLAPS)}")
 
-    @property
-    def peak_rate(self) -> float:
-        """The learning rate at the top of the schedule."""
-        return PEAK_RATES[self.optimiser] if self.lr is None else self.lr
+    def peak_rate(self, parameters: int) -> float:
+        """The learning rate at the top of the schedule, for a model with that many parameters.
+
+        AdamW moves every weight by about the rate, so a layer twice as wide needs half of it, and has four times the
+        parameters. This gives 0.006 for nano, 0.002 for tiny and 0.0006 for yolov4. SGD takes yolov4.cfg's rate.
+        """
+        if self.lr is not None:
+            return self.lr
+        return min(0.01, 5 / math.sqrt(parameters)) if self.optimiser == "adamw" else 0.0013
 
     @property
     def kernel_decay(self) -> float:

@@ -29,6 +29,13 @@ def model_spec(model: PathLike) -> Spec:
     return cfg_spec(read_cfg(model), str(model)) if Path(model).suffix.lower() == ".cfg" else named_spec(str(model))
 
 
+def require_same_layers(spec: Spec, model: PathLike, holder: object) -> None:
+    """Refuse a `model` name or cfg that contradicts the stored `spec`."""
+    theirs, asked = spec.architecture, model_spec(model).architecture
+    same = all(getattr(theirs, key) == getattr(asked, key) for key in ("family", "width", "depth", "cfg"))
+    require(same, f"{holder} does not hold a {model}; leave out --model to train it as it is")
+
+
 def _with_fitted_anchors(spec: Spec, data: Dataset, seed: int, say: Say) -> Spec:
     sizes = box_sizes(data["train"], spec.size, spec.resize)
     count = sum(len(scale.mask) for scale in spec.decoding.scales)
@@ -73,9 +80,7 @@ def starting_model(
     require(model is not None or source is not None, "say which model to train, such as --model yolov4-tiny")
     spec = source.spec if source else model_spec(model or "")
     if source and model is not None:
-        theirs, asked = spec.architecture, model_spec(model).architecture
-        same = all(getattr(theirs, key) == getattr(asked, key) for key in ("family", "width", "depth", "cfg"))
-        require(same, f"{weights} is not a {model}; leave out --model to train it as it is")
+        require_same_layers(spec, model, weights)
     from_cfg = spec.architecture.family == "cfg"
     require(not (from_cfg and architecture), f"a cfg's layers come from its text, not from {', '.join(architecture)}")
     spec = replace(spec, classes=data.classes, size=spec.input_size(size), resize=resize or spec.resize)

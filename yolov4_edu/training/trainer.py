@@ -64,6 +64,7 @@ class Trainer:
         self.learner = Learner(model, self.settings, self.plan.updates, self.device, loss, tricks)
         self.history: list[Row] = []  # one row for each finished epoch
         self.losses: list[list[float]] = []  # the four terms of each update of the current epoch
+        self.latest: list[float] = []  # and of the latest update
         self.seconds = 0.0
         self._stop = threading.Event()
 
@@ -116,12 +117,13 @@ class Trainer:
         end = self.plan.updates if updates is None else min(self.plan.updates, self.done + updates)
         bar = tqdm(total=self.plan.updates, initial=self.done, unit="update", leave=False, disable=not progress)
         devices = [self.device] if self.device.type == "cuda" else []
+        self._stop.clear()
         with _interrupt_calls(self.stop), bar, torch.random.fork_rng(devices):
             self.save()
             started = time.perf_counter() - self.seconds
             for batch in self.batches(end):
                 self.step(batch)
-                bar.set_postfix_str(describe(dict(zip(Terms._fields, self.losses[-1], strict=True))), refresh=False)
+                bar.set_postfix_str(describe(dict(zip(Terms._fields, self.latest, strict=True))), refresh=False)
                 bar.update()
                 self.seconds = time.perf_counter() - started
                 if self.done % self.plan.per_epoch == 0:
@@ -132,7 +134,6 @@ class Trainer:
                     watch(self)
                 if self._stop.is_set():
                     break
-            self._stop.clear()
             if self.losses:
                 self.save()
         return self.history
@@ -155,9 +156,10 @@ class Trainer:
         terms = torch.stack(self.learner.update(batch)).tolist()
         if bad := [name for name, value in zip(Terms._fields, terms, strict=True) if not math.isfinite(value)]:
             raise InputError(
-                f"the loss is no longer finite at update {self.done} ({', '.join(bad)}). The likely cause is a learning "
-                f"rate or a λ that is too high: the rate was {self.learner.rate:.3g}. Nothing was saved after that"
+                f"the loss is no longer finite at update {self.done} ({', '.join(bad)}). The likely cause is a "
+                f"learning rate or a λ that is too high; the rate was {self.learner.rate:.3g}"
             )
+        self.latest = terms
         self.losses.append(terms)
 
     def end_epoch(self) -> None:

@@ -1,0 +1,8 @@
+"""Applies to the tests and to `pytest --nbval notebooks/` alike."""
+
+import os
+
+from yolov4_edu.data.downloads import data_folder
+
+# Kernels and subprocesses start in other folders, where a relative path would silently find nothing.
+os.environ["YOLOV4_EDU_DATA"] = str(data_folder().resolve())

@@ -1,0 +1,27 @@
+# From the clone's folder:  conda env create -f environment.yml && conda activate yolov4-edu && yolov4-edu lab
+name: yolov4-edu
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - anywidget>=0.9
+  - ipykernel>=7
+  - ipywidgets>=8.1
+  - jupyterlab>=4.4
+  - matplotlib-base>=3.9
+  - nbval>=0.11
+  - numpy>=2
+  - pillow>=10.1
+  - pooch>=1.8
+  - py-opencv>=4.10
+  - pytest>=8.2
+  - pytorch>=2.11
+  - pyyaml>=6
+  - safetensors>=0.4.3
+  - torchinfo>=1.8
+  - tqdm>=4.66
+  - typer>=0.16
+  - pip
+  - pip:
+      - -e .

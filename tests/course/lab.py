@@ -1,0 +1,96 @@
+"""A real JupyterLab on loopback, with Chromium looking at it."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import nbformat
+from playwright.sync_api import sync_playwright
+
+CHROMIUM = os.environ.get("YOLOV4_EDU_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+PATIENCE = 240_000  # milliseconds; only a failure waits this long
+
+
+class Lab:
+    def __init__(self, page, folder, url, token):
+        self.page, self.folder, self.url, self.token = page, folder, url, token
+
+    def run(self, name, *sources):
+        """Open a notebook, which `sources` make if they are given, and run all its cells."""
+        if sources:
+            kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+            cells = [nbformat.v4.new_code_cell(source) for source in sources]
+            nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), self.folder / name)
+        self.page.goto(f"{self.url}lab/workspaces/{secrets.token_hex(4)}/tree/{name}?token={self.token}")
+        self.page.wait_for_function(
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'"
+        )
+        self.command("application:toggle-left-area")
+        self.command("notebook:clear-all-cell-outputs")
+        self.command("notebook:run-all-cells")
+
+    def command(self, name, **arguments):
+        self.page.evaluate("([name, args]) => { window.jupyterapp.commands.execute(name, args) }", [name, arguments])
+
+    def widget(self, index=0):
+        """The notebook's `index`-th widget, once it is drawn."""
+        widget = self.page.locator(".yolo-explorer").nth(index)
+        widget.locator(".yolo-stage svg").first.wait_for()
+        widget.scroll_into_view_if_needed()
+        return widget
+
+    def drag(self, element, dx, dy):
+        element.hover()
+        box = element.bounding_box()
+        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        self.page.mouse.down()
+        self.page.mouse.move(x + dx, y + dy, steps=8)
+        self.page.mouse.up()
+
+
+def slider(widget, label):
+    return widget.locator(".widget-slider").filter(has_text=label).locator(".noUi-handle")
+
+
+@contextmanager
+def jupyterlab(home, command=(sys.executable, "-m", "yolov4_edu")):
+    """`yolov4-edu lab` as a reader starts it, with all its settings under `home`."""
+    token, folder, runtime = secrets.token_hex(16), home / "lessons", home / "runtime"
+    settings = home / "settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings"
+    settings.parent.mkdir(parents=True, exist_ok=True)
+    settings.write_text('{"windowingMode": "none"}')  # keep cells that are scrolled away in the page
+    places = {
+        "JUPYTER_RUNTIME_DIR": runtime,
+        "JUPYTERLAB_SETTINGS_DIR": home / "settings",
+        "JUPYTERLAB_WORKSPACES_DIR": home / "spaces",
+    }
+    options = [
+        "--no-browser", "--allow-root", "--ip=127.0.0.1", "--expose-app-in-browser", "--LabApp.news_url=None",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate", "--LabApp.extension_manager=readonly",
+    ]  # fmt: skip
+    environment = os.environ | {name: str(path) for name, path in places.items()} | {"JUPYTER_TOKEN": token}
+    with (home / "server.log").open("w") as log:
+        server = subprocess.Popen(
+            [*command, "lab", str(folder), *options], env=environment, stdout=log, stderr=log, cwd=home
+        )
+    try:
+        deadline = time.monotonic() + PATIENCE / 1000
+        while not list(runtime.glob("jpserver-*-open.html")):
+            assert server.poll() is None and time.monotonic() < deadline, (home / "server.log").read_text()
+            time.sleep(0.2)
+        url = json.loads(next(runtime.glob("jpserver-*.json")).read_text())["url"]
+        with sync_playwright() as playwright:
+            browser = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+            page = browser.new_page(viewport={"width": 1100, "height": 1000})
+            page.set_default_timeout(PATIENCE)
+            yield Lab(page, folder, url, token)
+            browser.close()
+    finally:
+        server.terminate()
+        server.wait()

@@ -1,0 +1,50 @@
+import os
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.course.lab import CHROMIUM, jupyterlab, slider
+
+pytestmark = pytest.mark.browser
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    if not CHROMIUM:
+        (pytest.fail if os.environ.get("YOLOV4_EDU_STRICT") else pytest.skip)("needs chromium on PATH")
+    with jupyterlab(tmp_path_factory.mktemp("lab")) as lab:
+        yield lab
+
+
+def test_lesson_7_answers_the_mouse_and_the_keyboard(lab):
+    lab.run("07_assignment.ipynb")
+    offsets, widget = lab.widget(1), lab.widget(0)
+    numbers, box = widget.locator(".yolo-readout"), widget.locator('[data-handle="box"]')
+    expect(numbers).to_contain_text("50 × 60 at (55, 100)")
+    lab.drag(box, 150, -30)  # the scene is drawn at 1.5 times its size
+    expect(numbers).to_contain_text("50 × 60 at (155, 80)")
+    box.press("ArrowDown")
+    expect(numbers).to_contain_text("at (155, 82)")
+    expect(numbers).to_contain_text("positive: 4")
+    lab.drag(slider(widget, "iou_thresh"), 400, 0)
+    expect(numbers).to_contain_text("positive: 1 ")
+    slider(offsets, "scale_x_y").press("ArrowLeft")
+    expect(offsets.locator(".yolo-readout")).to_contain_text("-0.475 to 1.4")
+    widths = lab.page.locator(".jp-MarkdownCell img").evaluate_all("images => images.map(image => image.naturalWidth)")
+    assert widths and all(widths)
+
+
+def test_the_dashboard_stops_and_resumes_while_its_cell_is_busy(lab):
+    lab.run(
+        "dashboard.ipynb",
+        "from yolov4_edu.course.widgets.dashboard import Dashboard\n"
+        "from yolov4_edu.data import shapes\n"
+        "from yolov4_edu.training import Settings, Trainer, starting_model\n"
+        "data = shapes(400, 2, 0)\n"
+        "Dashboard(Trainer(starting_model(data, 'yolov4-nano', size=64), data, Settings(epochs=999))).run()",
+    )
+    widget = lab.widget()
+    for button, state in (("Stop", "stopped"), ("Resume", "training"), ("Stop", "stopped")):
+        widget.get_by_role("button", name=button).click()
+        expect(widget.locator(".yolo-readout")).to_contain_text(f"state: {state}")

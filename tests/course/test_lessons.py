@@ -1,0 +1,113 @@
+"""What nbval cannot see in the committed lessons."""
+
+import ast
+import importlib
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT
+from tools import lessons
+from tools.figures import all_diagrams, as_svg
+from tools.notebooks import IGNORE_TAG, PHOTOS_TAG, WIDGET_VIEW
+from yolov4_edu.course.needs import wanted
+from yolov4_edu.data import downloads
+
+every_lesson = pytest.mark.parametrize("path", lessons.paths(), ids=lambda path: path.stem)
+
+
+def prose(path):
+    return "\n".join(cell.source for cell in lessons.cells(path, "markdown"))
+
+
+@every_lesson
+def test_is_committed_run_and_clean(path):
+    code = lessons.cells(path, "code")
+    assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
+    assert path.stat().st_size < 1_500_000
+    for cell in code:
+        tags, needs = cell.metadata.get("tags", []), wanted(cell.source.partition("\n")[0])
+        assert set(needs) <= set(downloads.NAMES)
+        assert IGNORE_TAG in tags or not needs
+        if IGNORE_TAG in tags or "NBVAL_IGNORE_OUTPUT" in cell.source:
+            assert "assert " in cell.source, f"nothing checks this cell:\n{cell.source}"
+        for output in cell.outputs:
+            data = output.get("data", {})
+            assert output.output_type != "error" and output.get("name") != "stderr", cell.source
+            assert WIDGET_VIEW not in data
+            assert not re.search(
+                r"(?<![\w.])/(work|root|tmp|home|opt|Users)/", output.get("text", "") + data.get("text/plain", "")
+            )
+            assert "needs a download" not in data.get("text/plain", "")
+            for kind in (kind for kind in data if kind.startswith("image/")):
+                assert PHOTOS_TAG not in tags
+                assert output.metadata[kind]["alt"]
+
+
+@every_lesson
+def test_has_every_part(path):
+    text, code = prose(path), lessons.cells(path, "code")
+    drawn = sum(
+        any(kind.startswith("image/") for kind in output.get("data", {})) for cell in code for output in cell.outputs
+    )
+    assert drawn + text.count("![") >= 8
+    assert not re.search(r"!\[.{0,20}\]\(", text), "a picture needs real alt text"
+    assert all(f"\n## {heading}\n" in f"\n{text}\n" for heading in ("When it goes wrong", "Exercises", "Takeaways"))
+    assert "### Try it" in text
+
+
+@every_lesson
+def test_links_lead_somewhere(path):
+    targets = re.findall(r"\]\((?!http)([^)#\s]+\.\w+)[^)]*\)", prose(path))
+    assert targets
+    assert [target for target in targets if not (path.parent / target).is_file()] == []
+
+
+@every_lesson
+def test_each_myth_is_settled_by_an_assertion(path):
+    myths = lessons.myths(path)
+    assert len(myths) == prose(path).count("**Myth or fact") > 0
+    assert [myth.number for myth in myths] == [f"{int(path.name[:2])}.{n + 1}" for n in range(len(myths))]
+    assert [myth.number for myth in myths if not myth.verdict or "assert " not in myth.code] == []
+
+
+@every_lesson
+def test_each_check_accepts_its_solution_and_rejects_the_stub_and_the_mistakes(path):
+    exercises = importlib.import_module(f"yolov4_edu.course.exercises.lesson{path.name[:2]}").EXERCISES
+    assert re.findall(r"### Exercise (\S+) · .+ · \d+ min", prose(path)) == list(exercises)
+    assert len(exercises) >= 3
+    for number, exercise in exercises.items():
+        name = exercise.solution.__name__
+        (cell,) = [cell for cell in lessons.cells(path, "code") if f'check("{number}", {name})' in cell.source]
+        stub = next(node for node in ast.parse(cell.source).body if getattr(node, "name", None) == name)
+        namespace = {}
+        exec(ast.unparse(stub), namespace)
+        assert exercise.judge(namespace[name]).status == "unsolved"
+        assert exercise.reference is not exercise.solution
+        assert exercise.judge(exercise.solution).status == "correct", exercise.judge(exercise.solution)
+        assert len(exercise.mistakes) >= 2 and exercise.hints and len(exercise.cases()) >= 2
+        for advice, mistake in exercise.mistakes.items():
+            status, message = exercise.judge(mistake)
+            assert status == "wrong" and message.startswith(advice), (number, advice, message)
+
+
+@every_lesson
+def test_the_cells_that_need_a_download_pass_ruff_too(path):
+    book = json.loads(path.read_text(encoding="utf-8").replace('"%%needs', '"# needs'))  # ruff skips an unknown magic
+    command = [sys.executable, "-m", "ruff", "check", "--stdin-filename", str(path)]
+    result = subprocess.run(command, input=json.dumps(book), capture_output=True, encoding="utf-8")
+    assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.parametrize("stem", all_diagrams())
+def test_a_diagram_is_current_and_used(stem):
+    def without_pixels(svg):  # encoders differ between versions of OpenCV
+        return re.sub(r'base64,[^"]*', "", svg)
+
+    stored = (ROOT / f"figures/{stem}.svg").read_text(encoding="utf-8")
+    current = without_pixels(stored) == without_pixels(as_svg(all_diagrams()[stem]))
+    assert current, "run `make figures`"
+    assert any(f"figures/{stem}.svg" in prose(path) for path in lessons.paths())

@@ -1,0 +1,66 @@
+import math
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import reference
+from yolov4_edu.boxes import cxcywh_to_xyxy
+from yolov4_edu.inference import nms
+
+VARIANTS = {
+    "default": ("greedy", 1),
+    "greedynms": ("diou", 0.6),
+    "diounms_0.6": ("diou", 0.6),
+    "diounms_1.0": ("diou", 1),
+}
+
+
+@pytest.mark.parametrize("scene", range(4))
+def test_keeps_what_darknet_keeps(scene):
+    darknet = np.load(reference("nms.npz"))
+    boxes, scores = (
+        cxcywh_to_xyxy(torch.from_numpy(darknet[f"boxes{scene}"])),
+        torch.from_numpy(darknet[f"scores{scene}"]),
+    )
+    box, label = scores.nonzero(as_tuple=True)
+    for variant, by_threshold in zip(darknet["variants"], darknet[f"keep{scene}"], strict=True):
+        kind, beta = VARIANTS[str(variant)]
+        for threshold, expected in zip(darknet["thresholds"].tolist(), by_threshold, strict=True):
+            kept, _ = nms(boxes[box], scores[box, label], label, threshold, kind, beta=beta)
+            assert sorted(zip(box[kept].tolist(), label[kept].tolist(), strict=True)) == list(
+                zip(*expected.nonzero(), strict=True)
+            )
+
+
+@given(st.integers(0, 10**6), st.integers(1, 60), st.sampled_from([0.2, 0.45, 0.7]))
+def test_against_opencv(seed, count, threshold):
+    rng = np.random.default_rng(seed)
+    xywh, labels = (
+        np.hstack([rng.uniform(0, 40, (count, 2)), rng.uniform(10, 50, (count, 2))]),
+        rng.integers(3, size=count),
+    )
+    scores = (1 + rng.permutation(count)) / count
+    expected = list(cv2.dnn.NMSBoxesBatched(xywh.tolist(), scores.tolist(), labels.tolist(), 0, threshold))
+    inputs = [
+        torch.from_numpy(array) for array in (np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]]), scores, labels)
+    ]
+    assert nms(*inputs, threshold)[0].tolist() == expected
+    assert nms(*inputs, threshold, limit=4)[0].tolist() == expected[:4]
+
+
+@pytest.mark.parametrize(("kind", "lowered"), [("soft", 0.8 * math.exp(-0.36 / 0.5)), ("soft-linear", 0.8 * 0.4)])
+def test_soft_nms_by_hand(kind, lowered):
+    boxes, scores = torch.tensor([(0, 0, 8, 8), (2, 0, 10, 8), (50, 0, 58, 8.0)]), torch.tensor([0.9, 0.8, 0.5])
+    kept, new = nms(boxes, scores, kind=kind)  # the first two have IoU 0.6
+    assert kept.tolist() == [0, 2, 1]
+    assert new.tolist() == pytest.approx([0.9, 0.5, lowered])
+    assert nms(boxes, scores, kind=kind, min_score=0.45)[0].tolist() == [0, 2]
+    assert scores.tolist() == pytest.approx([0.9, 0.8, 0.5])
+
+
+def test_nothing():
+    assert [len(part) for part in nms(torch.zeros(0, 4), torch.zeros(0))] == [0, 0]

@@ -1,0 +1,26 @@
+import ast
+import subprocess
+import sys
+
+from tests.support import ROOT
+
+ORDER = [
+    "errors", "files", "sizes", "devices", "boxes", "probes", "drawing", "network", "data", "darknet", "inference",
+    "checkpoint", "training", "tricks", "lessons", "course", "cli", "__init__", "__main__",
+]  # fmt: skip
+
+
+def test_each_part_imports_only_from_those_before_it():
+    for path in (ROOT / "yolov4_edu").rglob("*.py"):
+        part = path.relative_to(ROOT / "yolov4_edu").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("yolov4_edu"):
+                for alias in node.names:
+                    used = f"{node.module}.{alias.name}".split(".")[1]
+                    used = used if used in ORDER else "checkpoint"  # a name that the top level passes on
+                    assert ORDER.index(used) <= ORDER.index(part), f"{path} imports {node.module}"
+
+
+def test_training_and_detection_load_nothing_from_jupyter():
+    code = "import sys, yolov4_edu.cli; print([m for m in sys.modules if m.lower().startswith(('ipy', 'jupyter', 'anyw'))])"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"

@@ -1,0 +1,145 @@
+import copy
+import signal
+from dataclasses import replace
+
+import pytest
+import torch
+
+from tests.support import SMALL_CFG
+from yolov4_edu import NANO, InputError, load
+from yolov4_edu.data import NO_AUGMENT, collate, shapes
+from yolov4_edu.inference import evaluate
+from yolov4_edu.sizes import Size
+from yolov4_edu.training import Learner, Settings, Trainer, starting_model
+from yolov4_edu.training.plan import Plan
+from yolov4_edu.training.run_folder import read_metrics
+
+DATA = shapes(10, 4, 0, Size(96, 64))
+
+
+def trainer(out=None, data=DATA, recipe=None, model="yolov4-nano", options=None, **settings):
+    network = starting_model(data, model, size="96x64", recipe=recipe)
+    return Trainer(
+        network, data, Settings(**{"epochs": 2, "batch": 4} | settings), out, **{"device": "cpu"} | (options or {})
+    )
+
+
+def same_bits(one, other):
+    torch.testing.assert_close(one.learner.state()[0], other.learner.state()[0], atol=0, rtol=0)
+    assert [row | {"seconds": 0} for row in one.history] == [row | {"seconds": 0} for row in other.history]
+
+
+@pytest.mark.parametrize("recipe", ["darknet", "scaled"])
+def test_overfits_a_few_images(recipe):
+    few = shapes(4, 0, 0, Size(96, 64))
+    few = replace(few, splits={"train": few["train"] * 40, "val": few["train"]})
+    assert trainer(data=few, recipe=recipe, epochs=4, augment=NO_AUGMENT).fit()[-1]["AP50"] > 0.8
+
+
+def test_the_run_folder(tmp_path):
+    run = Trainer(
+        starting_model(shapes(8, 8, 0), weights=NANO), shapes(8, 8, 0), Settings(epochs=2), tmp_path, device="cpu"
+    )
+    history = run.fit()
+    names = {"best.safetensors", "last.safetensors", "state.safetensors", "metrics.csv", "curves.png"}
+    assert {path.name for path in tmp_path.iterdir()} == names
+    assert read_metrics(tmp_path / "metrics.csv") == [pytest.approx(row) for row in history]
+    for name, expected in (("last", history[-1]["AP"]), ("best", max(row["AP"] for row in history))):
+        assert (
+            0
+            < expected
+            == pytest.approx(evaluate(load(tmp_path / f"{name}.safetensors"), run.data).figures["AP"], abs=1e-6)
+        )
+    with pytest.raises(InputError, match="already holds"):
+        trainer(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("stop", "settings"), [(0, {}), (3, {"optimiser": "sgd"}), (4, {"multi_scale": True, "subdivisions": 2})]
+)
+def test_resuming_gives_the_same_bits(tmp_path, stop, settings):
+    whole = trainer(**settings)
+    whole.fit()
+    trainer(tmp_path, **settings).fit(stop)
+    resumed = Trainer.resume(tmp_path, DATA, device="cpu", workers=2 if stop == 4 else 0)
+    resumed.fit()
+    same_bits(whole, resumed)
+
+
+def test_ctrl_c_saves_first_and_dropout_resumes(tmp_path):
+    (tmp_path / "a.cfg").write_text(SMALL_CFG)
+    whole, broken = trainer(model=tmp_path / "a.cfg"), trainer(tmp_path, model=tmp_path / "a.cfg")
+    whole.fit()
+    with pytest.raises(KeyboardInterrupt):
+        broken.fit(watch=lambda run: run.done == 2 and signal.raise_signal(signal.SIGINT))
+    resumed = Trainer.resume(tmp_path, DATA, device="cpu")
+    assert resumed.done == 2
+    resumed.fit()
+    same_bits(whole, resumed)
+    with pytest.raises(InputError, match="not the data"):
+        Trainer.resume(tmp_path, shapes(10, 4, 0, seed=1))
+
+
+def test_a_frozen_backbone_keeps_its_weights_and_statistics():
+    run = trainer(freeze_backbone=True)
+    before = copy.deepcopy(run.learner.model)
+    run.fit(2)
+    for model in (run.learner.model, run.model):
+        torch.testing.assert_close(model.backbone.state_dict(), before.backbone.state_dict(), atol=0, rtol=0)
+        assert not torch.equal(model.head3.mix.conv.weight, before.head3.mix.conv.weight)
+
+
+def test_subdivisions_add_up_to_the_whole_batch_without_batch_statistics():
+    batch, gradients = collate([example.sample() for example in DATA["train"][:5]]), []
+    for subdivisions in (1, 3):
+        model = load(NANO)
+        model.train = lambda mode=True: None
+        Learner(model, Settings(subdivisions=subdivisions, freeze_backbone=True), 10).update(batch)
+        gradients.append([parameter.grad for parameter in model.pan.parameters()])
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
+
+
+def test_the_average_follows_its_formula():
+    run = trainer()
+    expected = run.model.head3.predict.conv.bias.clone()
+    for update in (1, 2, 3):
+        run.fit(1)
+        decay = update / (update + 10)
+        expected = decay * expected + (1 - decay) * run.learner.model.head3.predict.conv.bias
+    torch.testing.assert_close(run.model.head3.predict.conv.bias, expected)
+
+
+def test_the_plan():
+    plan = Plan(100, load(NANO).spec, Settings(epochs=10, batch=10, multi_scale=True))
+    draws = [batch[0] for batch in plan.draws(0, 100)]
+    assert [draw.mosaic for draw in draws] == [True] * 80 + [False] * 20
+    assert all(draws[i].size == draws[i // 10 * 10].size for i in range(100))
+    assert {192, 320} <= {draw.size.width for draw in draws} <= set(range(192, 353, 32))
+
+
+def test_a_diverged_run_stops_and_keeps_its_last_good_state(tmp_path):
+    with pytest.raises(InputError, match=r"no longer finite.*obj.*learning rate"):
+        trainer(tmp_path, lr=1e30).fit()
+    assert all(tensor.isfinite().all() for tensor in Trainer.resume(tmp_path, DATA).learner.state()[0].values())
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_mixed_precision_is_close_to_float32(device, tmp_path):
+    plain, mixed = (trainer(tmp_path / str(on), mixed_precision=on, options={"device": device}) for on in (False, True))
+    plain.fit(1)
+    mixed.fit(1)
+    assert plain.latest != mixed.latest == pytest.approx(plain.latest, rel=0.05)
+    assert len(Trainer.resume(tmp_path / "True", DATA, device=device).fit()) == 2
+
+
+def test_other_classes_keep_all_but_the_last_convolutions():
+    said, source = [], load(NANO)
+    model = starting_model(replace(DATA, classes=tuple("abcdef")), "yolov4-nano", NANO, say=said.append)
+    assert "6 other classes" in said[0]
+    assert model.spec.decoding == source.spec.decoding
+    for name, value in source.state_dict().items():
+        assert torch.equal(model.state_dict()[name], value) == (".predict." not in name)
+    with pytest.raises(InputError, match="does not hold a yolov4-tiny"):
+        starting_model(DATA, "yolov4-tiny", NANO)
+    with pytest.raises(InputError, match="goes with the scaled recipe"):
+        starting_model(DATA, weights=NANO, recipe="darknet")

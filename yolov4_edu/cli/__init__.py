@@ -1,0 +1,29 @@
+"""The `yolov4-edu` command. Each subcommand parses, calls the package and prints."""
+
+import sys
+
+import typer
+
+from yolov4_edu.cli import getting, training, using
+from yolov4_edu.errors import InputError, describe
+
+app = typer.Typer(
+    help="A small YOLOv4 that is provably darknet's, and a course that takes it apart.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(getting.lab)
+app.command()(getting.fetch)
+app.command()(training.train)
+app.command("eval")(using.evaluate)
+app.command()(using.detect)
+
+
+def main() -> None:
+    """Run a command. A user's mistake becomes a line or two on standard error and a status that is not 0."""
+    try:
+        app(prog_name="yolov4-edu")
+    except (InputError, OSError) as error:
+        sys.exit(f"error: {describe(error)}")

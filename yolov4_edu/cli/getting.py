@@ -1,0 +1,48 @@
+"""`lab` and `fetch`: getting the lessons and the downloads."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Exit, Option
+
+from yolov4_edu.data import downloads
+from yolov4_edu.data.coco_subset import Subset, fetch_subset
+from yolov4_edu.errors import require
+from yolov4_edu.lessons import copy_lessons, open_lab
+
+LESSONS_FOLDER = "yolov4-lessons"
+
+
+def lab(
+    context: Context,
+    folder: Annotated[str, Argument(metavar="[DIR]", help="Where your copy of the lessons goes.")] = LESSONS_FOLDER,
+    copy_only: Annotated[bool, Option("--copy-only", help="Do not start JupyterLab.")] = False,
+) -> None:
+    """Copy the lessons to DIR, never over a changed file, and open JupyterLab. Other options go to JupyterLab."""
+    options = context.args
+    if folder.startswith("-"):  # no DIR was given, and this is the first of JupyterLab's options
+        folder, options = LESSONS_FOLDER, [folder, *options]
+    written, kept = copy_lessons(Path(folder))
+    print(f"Copied {len(written)} files to {folder}")
+    if kept:
+        print(f"Kept your version of {', '.join(map(str, kept))}. Delete a file to get a fresh copy.")
+    if not copy_only:
+        raise Exit(open_lab(Path(folder), options))
+
+
+def fetch(
+    names: Annotated[list[str], Argument(metavar="NAME...", help=", ".join(downloads.NAMES))],
+    train: Annotated[int, Option(help="coco-mini: images from train2017.")] = Subset.train,
+    val: Annotated[int, Option(help="coco-mini: images from val2017.")] = Subset.val,
+    classes: Annotated[str, Option(help="coco-mini: only these classes, separated by commas.")] = "",
+    seed: Annotated[int, Option(help="coco-mini: decides which images.")] = Subset.seed,
+    out: Annotated[Path | None, Option(help="coco-mini: a folder of your choice.")] = None,
+) -> None:
+    """Download official weights, their cfgs or a COCO subset, to $YOLOV4_EDU_DATA or else your cache folder."""
+    subset = Subset(train, val, tuple(name.strip() for name in classes.split(",") if name.strip()), seed)
+    plain = subset == Subset() and out is None
+    require(plain or downloads.COCO_MINI in names, "--train, --val, --classes, --seed and --out are for coco-mini")
+    for name in names:
+        downloads.path_of(name)  # refuse a misspelt name before the first download starts
+    for name in names:
+        print(fetch_subset(subset, out) if name == downloads.COCO_MINI else downloads.fetch_file(name))

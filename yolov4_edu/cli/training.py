@@ -1,0 +1,117 @@
+"""`train`: start a run, or go on with one."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Exit, Option
+
+from yolov4_edu.cli.options import Data, Device, InputSize, Json, locate, note, print_json, read_data
+from yolov4_edu.data import Augment, Dataset
+from yolov4_edu.devices import pick_device
+from yolov4_edu.errors import require
+from yolov4_edu.training import Lambdas, Settings, Trainer, starting_model
+from yolov4_edu.training.run_folder import RunFolder
+from yolov4_edu.training.start import require_same_layers
+
+
+def _setting(text: str, default: object, *flags: str) -> Any:
+    """An option that is None unless given, so that a resumed run can tell what the user asked for."""
+    return Option(*flags, help=f"{text}  [default: {default}]")
+
+
+def _changed(settings: Settings, given: Mapping[str, Any]) -> Settings:
+    """`settings` with the options that were given."""
+    lambdas = {name: given[f"lambda_{name}"] for name in asdict(settings.lambdas) if f"lambda_{name}" in given}
+    augment = {name: given[name] for name in asdict(settings.augment) if name in given}
+    plain = {name: given[name] for name in asdict(settings) if name in given and name != "recipe"}
+    return replace(
+        settings, lambdas=replace(settings.lambdas, **lambdas), augment=replace(settings.augment, **augment), **plain
+    )
+
+
+def _begin(data: Dataset, out: Path, given: Mapping[str, Any], **options: Any) -> Trainer:
+    RunFolder(out).require_unused()
+    settings = _changed(Settings(), given)
+    model, weights = (locate(given[key]) if key in given else None for key in ("model", "weights"))
+    choices = {key: given[key] for key in ("size", "resize", "recipe") if key in given}
+    network = starting_model(data, model, weights, seed=settings.seed, say=note, **choices)
+    if weights and options["device"].type == "cpu" and "freeze_backbone" not in given:
+        note("The backbone is frozen, which is the default with --weights on a CPU; --no-freeze-backbone trains it too")
+        settings = replace(settings, freeze_backbone=True)
+    return Trainer(network, data, settings, out, **options)
+
+
+def _resume(data: Dataset, out: Path, given: Mapping[str, Any], **options: Any) -> Trainer:
+    trainer = Trainer.resume(out, data, epochs=given.get("epochs"), **options)
+    spec = trainer.model.spec
+    if "model" in given:
+        require_same_layers(spec, locate(given["model"]), out)
+    own = {"size": spec.size, "resize": spec.resize, "recipe": spec.decoding.kind}
+    for name, value in given.items():
+        asked = spec.input_size(value) if name == "size" else value
+        same = own.get(name, asked) == asked and _changed(trainer.settings, {name: value}) == trainer.settings
+        require(same, f"{out} was not started with --{name.replace('_', '-')} {value}; only --epochs can change")
+    note(f"Resuming after update {trainer.done} of {trainer.plan.updates}")
+    return trainer
+
+
+def train(
+    data: Data,
+    out: Annotated[Path, Option(help="The run's folder. An earlier run is never overwritten.")],
+    model: Annotated[str | None, Option(help="yolov4, yolov4-tiny, yolov4-nano, or a .cfg file.")] = None,
+    weights: Annotated[str | None, Option(help="Start from a checkpoint or a whole or partial .weights file.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with the run in --out, with its own settings.")] = False,
+    size: InputSize = None,
+    resize: Annotated[str | None, _setting("stretch or letterbox.", "stretch")] = None,
+    recipe: Annotated[str | None, Option(help="darknet or scaled. Trained weights keep their own.")] = None,
+    epochs: Annotated[int | None, _setting("Passes over the data.", Settings.epochs)] = None,
+    batch: Annotated[int | None, _setting("Images to an update.", Settings.batch)] = None,
+    subdivisions: Annotated[int | None, _setting("Passes to an update; saves memory.", Settings.subdivisions)] = None,
+    optimiser: Annotated[str | None, _setting("adamw or sgd.", Settings.optimiser)] = None,
+    lr: Annotated[float | None, _setting("The peak learning rate.", "by the model's size")] = None,
+    schedule: Annotated[str | None, _setting("cosine, steps, poly or constant.", Settings.schedule)] = None,
+    warmup: Annotated[float | None, _setting("The warm-up's share of the run.", Settings.warmup)] = None,
+    lambda_coord: Annotated[float | None, _setting("Weight of the squared error.", Lambdas.coord)] = None,
+    lambda_iou: Annotated[float | None, _setting("Weight of the IoU loss.", Lambdas.iou)] = None,
+    lambda_obj: Annotated[float | None, _setting("Weight of the objectness loss.", Lambdas.obj)] = None,
+    lambda_cls: Annotated[float | None, _setting("Weight of the class loss.", Lambdas.cls)] = None,
+    box_loss: Annotated[str | None, _setting("iou, giou, diou or ciou.", Settings.box_loss)] = None,
+    focal_gamma: Annotated[float | None, _setting("The focal loss's exponent.", Settings.focal_gamma)] = None,
+    smoothing: Annotated[float | None, _setting("Label smoothing.", Settings.smoothing)] = None,
+    mosaic: Annotated[float | None, _setting("The chance of a mosaic.", Augment.mosaic)] = None,
+    flip: Annotated[float | None, _setting("The chance of a mirror image.", Augment.flip)] = None,
+    multi_scale: Annotated[bool | None, _setting("Vary the input size.", "off")] = None,
+    freeze_backbone: Annotated[bool | None, _setting("Train only neck and heads.", "with --weights on a CPU")] = None,
+    mixed_precision: Annotated[bool | None, _setting("Compute in 16 bits.", "on CUDA")] = None,
+    seed: Annotated[int | None, _setting("Decides all that is random.", Settings.seed)] = None,
+    device: Device = None,
+    workers: Annotated[int | None, Option(min=0, help="Loader processes. By default none on a CPU.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Train a detector. After each epoch it writes last.safetensors, best.safetensors, metrics.csv and curves.png."""
+    given = {name: value for name, value in locals().items() if value is not None}
+    dataset, folder = read_data(data), RunFolder(out)
+    start = _resume if resume and folder.state.exists() else _begin
+    if resume and start is _begin:
+        require(
+            not folder.last.exists(), f"{out} has no {folder.state.name}; start a new run with --weights {folder.last}"
+        )
+        note(f"{out} holds no run yet, so this one starts from the beginning")
+    trainer = start(dataset, out, given, device=pick_device(device), workers=workers)
+    spec = trainer.model.spec
+    note(
+        f"Training on {len(dataset['train'])} images of {dataset.name} at {spec.size}, on {trainer.device}: "
+        f"the {spec.decoding.kind} recipe, {trainer.settings.epochs} epochs of {trainer.plan.per_epoch} updates"
+    )
+    try:
+        history = trainer.fit(progress=True, say=note if as_json else lambda text: print(text, flush=True))
+    except KeyboardInterrupt:
+        note("Stopped. The same command with --resume goes on.")
+        raise Exit(130) from None
+    best = max(reversed(history), key=lambda row: row["AP"])
+    if as_json:
+        print_json(best)
+    else:
+        print(f"{folder.best} is from epoch {best['epoch']}: AP {best['AP']:.3f}, AP50 {best['AP50']:.3f} on val")

@@ -1,0 +1,42 @@
+"""Showing things in a lesson: pictures with alt text, and the package's own source."""
+
+import base64
+import inspect
+import io
+import textwrap
+from typing import Any
+
+import matplotlib.pyplot as plt
+from IPython.display import display
+from matplotlib.figure import Figure
+from PIL import Image
+
+from yolov4_edu.drawing import Canvas, png_bytes
+
+PHOTO_BYTES = 70_000  # a PNG larger than this holds a photograph, which JPEG stores in a fifth of the space
+
+
+def still(picture: Figure | Canvas) -> dict[str, str]:
+    """A picture as a small entry for a notebook's output."""
+    content, kind = picture.png() if isinstance(picture, Canvas) else png_bytes(picture), "image/png"
+    if len(content) > PHOTO_BYTES:
+        file = io.BytesIO()
+        Image.open(io.BytesIO(content)).convert("RGB").save(file, "JPEG", quality=84, subsampling=0, optimize=True)
+        content, kind = file.getvalue(), "image/jpeg"
+    return {kind: base64.b64encode(content).decode()}
+
+
+def show(picture: Figure | Canvas, alt: str) -> None:
+    """Display a matplotlib figure or a `Canvas`. `alt` says what it shows, for readers who cannot see it."""
+    bundle = still(picture)
+    display(bundle | {"text/plain": alt}, metadata={kind: {"alt": alt} for kind in bundle}, raw=True)
+    if isinstance(picture, Figure):
+        plt.close(picture)
+
+
+def source(thing: Any) -> None:
+    """Display a function or class of the package as it is now. A pasted copy would drift."""
+    file = inspect.unwrap(thing).__module__.replace(".", "/") + ".py"
+    code = textwrap.dedent(inspect.getsource(thing))
+    text = f"`{file}`\n```python\n{code}```"
+    display({"text/markdown": text, "text/plain": f"<source of {thing.__qualname__}>"}, raw=True)

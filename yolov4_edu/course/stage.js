@@ -1,0 +1,93 @@
+// Shows the SVG that Python sends, and reports where handles are dragged. All the mathematics stays in Python.
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
+function render({ model, el }) {
+  const stage = Object.assign(document.createElement("div"), { className: "yolo-stage" });
+  const picture = document.createElement("div");
+  stage.append(picture);
+  el.append(stage);
+  const grips = new Map(); // they outlive each repaint, so the keyboard focus and a drag in progress do too
+  let waiting = false;
+  let latest = null;
+
+  // One position is in flight at a time. A slow repaint then skips positions, and never falls behind the pointer.
+  function report(move) {
+    latest = move ?? latest;
+    if (waiting || !latest) return;
+    model.send(latest);
+    [waiting, latest] = [true, null];
+  }
+
+  function onCanvas(event) {
+    const bounds = stage.getBoundingClientRect();
+    const zoom = model.get("scene").width / bounds.width;
+    return [(event.clientX - bounds.left) * zoom, (event.clientY - bounds.top) * zoom];
+  }
+
+  function drag(grip, event, [dx, dy]) {
+    event.preventDefault();
+    grip.focus({ preventScroll: true });
+    grip.setPointerCapture(event.pointerId);
+    grip.onpointermove = (moved) => {
+      const [x, y] = onCanvas(moved);
+      report({ name: grip.handle.name, x: x + dx, y: y + dy });
+    };
+    grip.onlostpointercapture = () => (grip.onpointermove = null);
+  }
+
+  function makeGrip(name) {
+    const grip = Object.assign(document.createElement("button"), { title: `${name}: drag, or use the arrow keys` });
+    grip.setAttribute("aria-label", grip.title);
+    grip.dataset.handle = name;
+    grip.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes the arrow keys to change cells
+    grip.onpointerdown = (event) => {
+      const [x, y] = onCanvas(event);
+      drag(grip, event, [grip.handle.x - x, grip.handle.y - y]);
+    };
+    grip.onkeydown = (event) => {
+      if (!ARROWS[event.key]) return;
+      event.preventDefault();
+      event.stopPropagation();
+      model.send({ name, steps: ARROWS[event.key].map((way) => way * (event.shiftKey ? 5 : 1)) });
+    };
+    stage.append(grip);
+    grips.set(name, grip);
+    return grip;
+  }
+
+  picture.onpointerdown = (event) => {
+    const grip = [...grips.values()].find(({ handle }) => handle.jumps);
+    const [x, y] = onCanvas(event);
+    const [x0, y0, x1, y1] = grip?.handle.jumps ?? [];
+    if (!(x >= x0 && x <= x1 && y >= y0 && y <= y1)) return;
+    drag(grip, event, [0, 0]);
+    grip.onpointermove(event);
+  };
+
+  function repaint() {
+    const { svg = "", width, height, handles = [] } = model.get("scene");
+    picture.innerHTML = svg;
+    stage.style.maxWidth = `${width}px`;
+    for (const [name, grip] of grips) grip.hidden = !handles.some((handle) => handle.name === name);
+    for (const handle of handles) {
+      const grip = grips.get(handle.name) ?? makeGrip(handle.name);
+      grip.handle = handle;
+      grip.className = handle.width ? "yolo-area" : "yolo-point";
+      Object.assign(grip.style, {
+        left: `${(100 * handle.x) / width}%`,
+        top: `${(100 * handle.y) / height}%`,
+        width: handle.width ? `${(100 * handle.width) / width}%` : "",
+        height: handle.width ? `${(100 * handle.height) / height}%` : "",
+      });
+    }
+  }
+
+  model.on("msg:custom", () => {
+    waiting = false;
+    report();
+  });
+  model.on("change:scene", repaint);
+  repaint();
+}
+
+export default { render };

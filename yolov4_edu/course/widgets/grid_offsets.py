@@ -1,0 +1,96 @@
+"""Lesson 7: which cells answer for a centre, and can their decoding reach it?"""
+
+import math
+
+import torch
+
+from yolov4_edu.course.explorer import WIDTH, Explorer, Frame, Handle, slider
+from yolov4_edu.drawing import Canvas, style
+from yolov4_edu.network import Scale, decode_boxes
+from yolov4_edu.training.assignment import responsible_cells
+
+GRID = (5, 4)  # columns and rows
+NAMES = ("own", "left", "above", "right", "below")  # in the order of `responsible_cells`
+
+
+def reach(s: float) -> tuple[float, float]:
+    """The offsets within a cell that the decoding gives for logits of −∞ and +∞."""
+    logits = torch.tensor([-math.inf, math.inf, 0, 0])
+    low, high = decode_boxes(logits, torch.zeros(2), torch.ones(2), Scale(1, (0,), s), "darknet")[:2].tolist()
+    return low, high
+
+
+class GridOffsets(Explorer):
+    """Distances are in cells."""
+
+    title = "Grid offsets: the cells that become positive for a centre, and the offsets that they must predict"
+
+    def __init__(self) -> None:
+        self.centre = (2.3, 1.8)
+        super().__init__(
+            g=slider("neighbour distance g", 0.5, 0.0, 1.0, 0.05), s=slider("scale_x_y s", 2.0, 1.0, 3.0, 0.05)
+        )
+
+    def move(self, x: float, y: float) -> None:
+        """Put the centre there."""
+        self.centre = (round(x, 2), round(y, 2))
+
+    def render(self) -> Frame:
+        canvas, (low, high) = Canvas(WIDTH, 366), reach(self["s"])
+        candidates, counts = responsible_cells(torch.tensor([self.centre], dtype=torch.float64), GRID, self["g"])
+        cells = {name: cell for name, cell, on in zip(NAMES, candidates[0].tolist(), counts[0], strict=True) if on}
+        offsets = {name: (self.centre[0] - column, self.centre[1] - row) for name, (column, row) in cells.items()}
+        reachable = {name: all(low < part < high for part in offset) for name, offset in offsets.items()}
+
+        view = canvas.view((8, 8, 408, 328), (0, GRID[0]), (0, GRID[1]))
+        view.rect((0, 0, *GRID), None, style.NEGATIVE)
+        for name, (column, row) in cells.items():
+            view.rect(
+                (column, row, column + 1, row + 1), None, style.tint(style.POSITIVE, 0.55 if name == "own" else 0.3)
+            )
+        view.grid(*GRID, style.MUTED)
+        (column, row), g = cells["own"], self["g"]
+        for edge in {g, 1 - g}:
+            view.line([(column + edge, row), (column + edge, row + 1)], style.PAPER, dash="dashed")
+            view.line([(column, row + edge), (column + 1, row + edge)], style.PAPER, dash="dashed")
+        for name, corner in cells.items():
+            view.arrow(
+                [corner, self.centre],
+                style.INK if reachable[name] else style.RED,
+                dash="solid" if reachable[name] else "dashed",
+            )
+            view.dot(corner, radius=3)
+
+        ruler = canvas.view((530, 48, 760, 298), (-1.1, 2.1), (0, len(NAMES)), clip=False)
+        canvas.text((424, 18), "offset from each cell's corner:  ● x   ○ y", size=12)
+        ruler.rect((low, 0, high, len(NAMES)), None, style.tint(style.GREEN))
+        for tick in (-1, 0, 1, 2):
+            ruler.line([(tick, 0), (tick, len(NAMES))], style.FAINT, width=1)
+            ruler.text((tick, len(NAMES) + 0.25), str(tick), style.MUTED, size=11, align="middle")
+        for index, (name, (x, y)) in enumerate(offsets.items()):
+            colour = style.INK if reachable[name] else style.RED
+            canvas.text(
+                (424, 73 + 50 * index), f"{name}{'' if reachable[name] else ' ✗'}\n{x:.2f}, {y:.2f}", colour, size=12
+            )
+            ruler.dot((x, index + 0.36), colour, 5)
+            ruler.dot((y, index + 0.64), style.PAPER, 5, colour)
+        entries = [
+            ("positive cell", style.tint(style.POSITIVE, 0.4), "fill"),
+            ("offset to predict", style.INK, "solid"),
+        ]
+        canvas.legend(
+            (8, 349),
+            [
+                *entries,
+                ("out of reach", style.RED, "dashed"),
+                ("what s·σ − (s − 1)/2 can give", style.tint(style.GREEN), "fill"),
+            ],
+        )
+
+        numbers = {
+            "centre": f"({self.centre[0]:.2f}, {self.centre[1]:.2f})",
+            "positive cells": len(cells),
+            "reach": f"{low:.3g} to {high:.3g}",
+            "cells that cannot reach it": sum(not able for able in reachable.values()),
+        }
+        return Frame(canvas, numbers, [Handle("centre", view, self.centre, self.move, step=0.05, jumps=True)])

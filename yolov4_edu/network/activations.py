@@ -1,0 +1,57 @@
+"""The activations, under darknet's names where it has one."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from yolov4_edu.errors import require
+
+
+def _gate(sigmoid: Tensor) -> Tensor:
+    """tanh(softplus(x)) from σ(x). With n = σ(2 − σ) it is exactly n / (2 − n)."""
+    n = (2 - sigmoid).mul_(sigmoid)
+    return n.div_(2 - n)
+
+
+class _MishFromSigmoid(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        ctx.save_for_backward(x)  # the rest is cheaper to compute again than to keep
+        return _gate(x.sigmoid()).mul_(x)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        (x,) = ctx.saved_tensors
+        sigmoid = x.sigmoid()
+        gate = _gate(sigmoid)
+        return (1 - gate * gate).mul_(sigmoid).mul_(x).add_(gate).mul_(gradient)  # gate + x·σ·(1 − gate²)
+
+
+class Mish(nn.Mish):
+    """x·tanh(softplus(x)), as `nn.Mish`. On a CPU, one sigmoid in place of exp, log and tanh makes training faster."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.is_cpu and input.dtype == torch.float32:
+            return _MishFromSigmoid.apply(input)
+        return super().forward(input)
+
+
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "mish": Mish,
+    "leaky": partial(nn.LeakyReLU, 0.1, inplace=True),  # darknet's slope; PyTorch's default is 0.01
+    "relu": nn.ReLU,
+    "swish": nn.SiLU,
+    "hardswish": nn.Hardswish,
+    "logistic": nn.Sigmoid,
+    "linear": nn.Identity,
+}
+
+
+def make_activation(name: str) -> nn.Module:
+    """The activation of that name, as a module."""
+    require(name in ACTIVATIONS, f"unknown activation {name!r}; choose from {', '.join(ACTIVATIONS)}")
+    return ACTIVATIONS[name]()
