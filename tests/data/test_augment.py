@@ -88,7 +88,7 @@ def test_generated_boxes_are_tight(label):
 def test_shapes_has_every_kind_of_object_and_no_shared_scene():
     data = shapes()
     sizes = np.concatenate([e.objects.boxes[:, 2:] - e.objects.boxes[:, :2] for e in data["train"]])
-    assert (np.histogram(sizes.prod(1), [0, 32**2, 96**2, 1e9])[0] > 0.08 * len(sizes)).all()
+    assert (np.histogram(sizes.prod(1), [0, 32**2, 96**2, 1e9])[0] >= 500).all()
     assert (sizes.max(1) > 5 * sizes.min(1)).mean() > 0.1
     assert len({e.objects.boxes.tobytes() for split in data.splits.values() for e in split}) == 2400
 

@@ -3,7 +3,7 @@
 from yolov4_edu.data.augment import NO_AUGMENT, Augment, augmented, mosaic, shift_colours, warp_sample
 from yolov4_edu.data.batches import Batch, Targets, collate, to_tensor
 from yolov4_edu.data.dataset import Dataset, Example, Objects, Sample
-from yolov4_edu.data.folders import open_dataset
+from yolov4_edu.data.folders import open_dataset, with_validation
 from yolov4_edu.data.geometry import Warp, fit_image, flip, jitter, letterbox, stretch
 from yolov4_edu.data.images import read_image, size_of
 from yolov4_edu.data.names import COCO_CLASSES
@@ -13,5 +13,5 @@ from yolov4_edu.data.scenes import demo_scene, shapes
 __all__ = [
     "COCO_CLASSES", "NO_AUGMENT", "Augment", "Batch", "Dataset", "Example", "Objects", "Sample", "Targets", "Warp",
     "augmented", "collate", "demo_scene", "fit_image", "flip", "jitter", "letterbox", "mosaic", "open_dataset", "photo",
-    "read_image", "shapes", "shift_colours", "size_of", "stretch", "to_tensor", "warp_sample",
+    "read_image", "shapes", "shift_colours", "size_of", "stretch", "to_tensor", "warp_sample", "with_validation",
 ]  # fmt: skip

@@ -1,15 +1,18 @@
 """The rules that every label must pass, whichever format it came in, and the record of those that did not."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
 from yolov4_edu.data.dataset import Objects
-from yolov4_edu.errors import InputError
+from yolov4_edu.errors import InputError, describe
 from yolov4_edu.sizes import Size
 
-SLIGHT = 0.1  # of the image's side: a box that sticks out by more was drawn for another image, or in other units
+SLIGHT = 0.2  # of the image's side: a box that sticks out by more was drawn for another image, or in other units
 
 
 @dataclass
@@ -19,6 +22,14 @@ class Findings:
     problems: list[str] = field(default_factory=list)
     repairs: Counter[str] = field(default_factory=Counter)
 
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        """Turn an error in the block into a problem, so that one bad file does not hide the next."""
+        try:
+            yield
+        except (InputError, OSError) as error:
+            self.problems.append(describe(error))
+
     def notes(self) -> tuple[str, ...]:
         """One line for each kind of repair."""
         return tuple(f"{repair}: {count}" for repair, count in self.repairs.items() if count)
@@ -27,11 +38,11 @@ class Findings:
         """Raise `InputError` with the first problem, if there is one."""
         if self.problems:
             more = len(self.problems) - 1
-            raise InputError(self.problems[0] + (f" (and {more} more problems)" if more else ""))
+            raise InputError(self.problems[0] + (f"\nand {more} more; `yolov4-edu inspect` lists them all" if more else ""))
 
 
-def checked(objects: Objects, size: Size, places: list[str], findings: Findings) -> Objects:
-    """Clip slight overhangs, drop boxes without area, and report the impossible ones. `places` says where each was."""
+def checked(objects: Objects, size: Size, source: Path, places: Sequence[str], findings: Findings) -> Objects:
+    """Clip slight overhangs, drop boxes without area, and report the impossible ones, by their `places` in `source`."""
     boxes, sides = objects.boxes, np.array(size * 2, dtype=np.float64)
     clipped = boxes.clip(0, sides)
     with np.errstate(invalid="ignore"):
@@ -43,7 +54,7 @@ def checked(objects: Objects, size: Size, places: list[str], findings: Findings)
     bad = np.zeros(len(boxes), bool)
     for fault, rows in faults.items():
         for row in np.flatnonzero(rows & ~bad):
-            findings.problems.append(f"{places[row]}: the box with corners {boxes[row].round(2).tolist()} {fault}")
+            findings.problems.append(f"{source}, {places[row]}: the box with corners {boxes[row].round(2).tolist()} {fault}")
         bad |= rows
     keep = ~bad & (clipped[:, 2:] > clipped[:, :2]).all(1)
     findings.repairs["boxes dropped for having no area"] += int((~bad & ~keep).sum())

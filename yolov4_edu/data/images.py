@@ -2,18 +2,17 @@
 
 import io
 from pathlib import Path
-from typing import BinaryIO
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 
 from yolov4_edu.errors import InputError, require
 from yolov4_edu.files import PathLike
 from yolov4_edu.sizes import Size
 
 MAX_PIXELS = 80_000_000
-SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
+SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".jfif"}
 
 
 def size_of(image: np.ndarray) -> Size:
@@ -21,26 +20,21 @@ def size_of(image: np.ndarray) -> Size:
     return Size(image.shape[1], image.shape[0])
 
 
-def header_size(file: PathLike | BinaryIO, name: object) -> Size:
-    """The size that a picture has once its EXIF rotation is applied, without decoding it."""
+def _refuse_huge(content: bytes, name: object) -> None:
+    """Read only the header, since a small file can unpack to gigabytes."""
     too_large = f"{name} has more than the limit of {MAX_PIXELS:,} pixels"
     try:
-        with Image.open(file) as picture:
-            width, height = picture.size
-            require(width * height <= MAX_PIXELS, too_large)
-            turned = picture.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
+        with Image.open(io.BytesIO(content)) as picture:
+            require(picture.width * picture.height <= MAX_PIXELS, too_large)
     except Image.DecompressionBombError:
         raise InputError(too_large) from None
-    except FileNotFoundError:
-        raise InputError(f"{name} is missing") from None
     except OSError:
         raise InputError(f"{name} is not an image, or is damaged") from None
-    return Size(height, width) if turned else Size(width, height)
 
 
 def decode_image(content: bytes, name: object = "the upload") -> np.ndarray:
     """A picture file's bytes as an upright RGB image, whether it is grey, palette, alpha, CMYK or 16-bit."""
-    header_size(io.BytesIO(content), name)
+    _refuse_huge(content, name)
     image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)
     if image is None:
         raise InputError(f"{name} is not an image, or is damaged")

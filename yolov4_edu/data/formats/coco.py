@@ -1,0 +1,122 @@
+"""COCO's JSON, as COCO, Roboflow and CVAT lay it out.
+
+Three things in it catch readers out: category ids have gaps (80 classes run from 1 to 90), a box is left, top, width
+and height, and `iscrowd` marks a region of many objects, not an object.
+"""
+
+import json
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from yolov4_edu.data.checks import Findings
+from yolov4_edu.data.dataset import Objects
+from yolov4_edu.data.formats.labels import Labelled, Reading, add_labels
+from yolov4_edu.data.formats.tree import Tree, split_named
+from yolov4_edu.errors import InputError
+
+OTHER_TASKS = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")  # COCO's files without our boxes
+TOP_LEVEL_KEY = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[')
+
+
+class CocoFile(NamedTuple):
+    """The parts of one annotation file."""
+
+    path: Path
+    categories: dict[Any, str]  # id to name, by rising id
+    images: list[dict[str, Any]]  # by rising id, which is how COCO's evaluation breaks ties
+    annotations: dict[Any, list[dict[str, Any]]]  # by image id
+
+
+def label_files(tree: Tree) -> list[Path]:
+    """The JSON files that look like COCO's."""
+    files = [path for path in tree.files[".json"] if not path.name.startswith(OTHER_TASKS)]
+    return [path for path in files if TOP_LEVEL_KEY.search(path.read_bytes().replace(b"\0", b""))]
+
+
+def without_masks(record: dict[str, Any]) -> dict[str, Any]:
+    """A JSON hook. Masks are most of a COCO file, and a detector has no use for them."""
+    record.pop("segmentation", None)
+    return record
+
+
+def read_coco_file(path: Path) -> CocoFile:
+    """Parse an annotation file and group its annotations by image."""
+    try:
+        content = json.loads(path.read_bytes(), object_hook=without_masks)
+        annotations = defaultdict(list)
+        for annotation in content.get("annotations", []):
+            annotations[annotation["image_id"]].append(annotation)
+        # Roboflow adds a category that is only the parent of the real ones.
+        used = {annotation.get("category_id") for group in annotations.values() for annotation in group}
+        parents = {category.get("supercategory") for category in content["categories"]}
+        categories = {
+            category["id"]: str(category["name"]).strip()
+            for category in sorted(content["categories"], key=lambda category: category["id"])
+            if category["id"] in used or category.get("supercategory") != "none" or category["name"] not in parents
+        }
+        return CocoFile(path, categories, sorted(content["images"], key=lambda image: image["id"]), annotations)
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is not a COCO annotation file ({type(error).__name__}: {error})") from None
+
+
+def coco_labels(file: CocoFile, image: dict[str, Any], label_of: dict[Any, int], findings: Findings) -> Labelled:
+    """One image's annotations. `label_of` maps a category id to its index among the classes."""
+    rows, places = [], []
+    for annotation in file.annotations.get(image["id"], []):
+        place = f"annotation {annotation.get('id', '')} of image {image['id']}"
+        if annotation.get("category_id") not in label_of:
+            category = annotation.get("category_id")
+            findings.problems.append(f"{file.path}, {place}: category {category!r} is not among the categories")
+            continue
+        try:
+            x, y, w, h = map(float, annotation["bbox"])
+            crowd, area = int(annotation.get("iscrowd") or 0), float(annotation.get("area") or w * h)
+        except (KeyError, TypeError, ValueError):
+            findings.problems.append(f"{file.path}, {place}: bbox must be four numbers, and area and iscrowd one each")
+            continue
+        rows.append((x, y, x + w, y + h, label_of[annotation["category_id"]], crowd, area))
+        places.append(place)
+    table = np.array(rows, dtype=np.float64).reshape(-1, 7)
+    objects = Objects(table[:, :4], table[:, 4].astype(np.int64), table[:, 5] > 0, table[:, 6])
+    try:
+        size = float(image.get("width") or 0), float(image.get("height") or 0)
+    except (TypeError, ValueError):
+        raise InputError(f"{file.path}: the width and height of image {image['id']} must be numbers") from None
+    return Labelled(file.path, objects, places, size if all(size) else None)
+
+
+def _check_ids(file: CocoFile, findings: Findings) -> None:
+    ids = {image["id"] for image in file.images}
+    if len(ids) < len(file.images):
+        findings.problems.append(f"{file.path}: two images have the same id, so their annotations cannot be told apart")
+    for orphan in (image_id for image_id in file.annotations if image_id not in ids):
+        findings.problems.append(f"{file.path}: some annotations are for image {orphan!r}, which the file does not list")
+
+
+def read(tree: Tree, paths: list[Path], findings: Findings) -> Reading:
+    """Every image that the files list. Classes are matched across the files by name."""
+    files = []
+    for path in paths:
+        with findings.collecting():
+            files.append(read_coco_file(path))
+    files.sort(key=lambda file: -len(file.categories))  # the fullest list decides the classes' order
+    classes = tuple(dict.fromkeys(name for file in files for name in file.categories.values()))
+    splits: dict[str, dict[Path, Labelled]] = defaultdict(dict)
+    for file in files:
+        _check_ids(file, findings)
+        split = split_named(file.path.stem) or tree.split_of(file.path)
+        label_of = {category: classes.index(name) for category, name in file.categories.items()}
+        for image in file.images:
+            with findings.collecting():
+                labels = coco_labels(file, image, label_of, findings)
+                found = tree.find(str(image.get("file_name")), file.path, split)
+                if found is None:
+                    raise InputError(f"{file.path}: image {image.get('file_name')} is missing")
+                add_labels(splits[split or tree.images[found] or "train"], found, labels, findings)
+    return Reading(classes, splits)
