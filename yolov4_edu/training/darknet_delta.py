@@ -1,0 +1,130 @@
+"""Darknet's hand-written box delta, to set beside autograd. The trainer does not use it.
+
+Darknet never differentiates a loss. Its `[yolo]` layer writes a *delta* for each output, the direction in which that
+output should move, and back-propagation starts from there. For objectness and classes the delta is exactly minus the
+gradient of the cross-entropy. For boxes it is not minus the gradient of 1 − CIoU: each departure is marked "darknet:".
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from yolov4_edu.boxes import TINY, cxcywh_to_xyxy
+from yolov4_edu.data import Targets
+from yolov4_edu.errors import require
+from yolov4_edu.network import Decoding, Scale, slot_logits
+from yolov4_edu.network.decoding import MAX_LOG_SIZE, slot_boxes
+from yolov4_edu.training.assignment import Assignment
+from yolov4_edu.training.loss import smooth_labels
+
+
+@dataclass(frozen=True)
+class DeltaOptions:
+    """The keys of a `[yolo]` section that the box delta depends on. The defaults are yolov4.cfg's."""
+
+    iou_loss: Literal["ciou", "mse"] = "ciou"  # one or the other, never both
+    iou_normalizer: float = 0.07  # multiplies whichever was chosen
+    max_delta: float | None = 5.0  # CIoU's delta is clipped to ± this; yolov4-tiny.cfg does not clip
+    iou_thresh: float = 0.213  # below 1, a slot's delta is also averaged over its classes
+    label_smooth_eps: float = 0.0  # matters only to that average
+
+    def __post_init__(self) -> None:
+        require(self.iou_loss in ("ciou", "mse"), f"unknown iou_loss {self.iou_loss!r}; choose ciou or mse")
+
+
+def _stretch(low_is_ours: Tensor, high_is_ours: Tensor) -> Tensor:
+    """How a rectangle's width and height change with the prediction's x, y, w, h, as (M, 4).
+
+    The (M, 2) masks say which of its edges are the prediction's. A shift moves both edges one way, and growth moves
+    each outwards by a half.
+    """
+    low, high = low_is_ours.int(), high_is_ours.int()
+    return torch.cat([high - low, (high + low) / 2], 1)
+
+
+def iou_slope(predicted: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
+    """For (M, 4) cxcywh boxes: the IoU that darknet puts into α, (M, 1), and IoU's true derivative, (M, 4)."""
+    (low, high), (true_low, true_high) = (cxcywh_to_xyxy(box).split(2, 1) for box in (predicted, truth))
+    shared = torch.minimum(high, true_high) - torch.maximum(low, true_low)  # (M, 2), negative across a gap
+    overlap = shared.prod(1, keepdim=True)  # darknet: not clamped, so two gaps multiply to an "overlap"
+    union = (high - low).prod(1, keepdim=True) + (true_high - true_low).prod(1, keepdim=True) - overlap
+    d_overlap = _stretch(low > true_low, high < true_high) * shared.flip(1).repeat(1, 2)  # (M, 4)
+    d_union = torch.cat([torch.zeros_like(shared), (high - low).flip(1)], 1) - d_overlap
+    slope = (union * d_overlap - overlap * d_union) / union**2  # the quotient rule
+    return overlap / union, slope.where((shared > 0).all(1, keepdim=True), 0)
+
+
+def ciou_delta(predicted: Tensor, truth: Tensor) -> Tensor:
+    """What darknet takes for CIoU's derivative by x, y, w, h. Boxes are (M, 4) cxcywh in fractions of the image."""
+    (low, high), (true_low, true_high) = (cxcywh_to_xyxy(box).split(2, 1) for box in (predicted, truth))
+    iou, d_iou = iou_slope(predicted, truth)
+
+    gap = predicted[:, :2] - truth[:, :2]
+    hull = torch.maximum(high, true_high) - torch.minimum(low, true_low)  # (M, 2)
+    rho2, c2 = gap.square().sum(1, keepdim=True), hull.square().sum(1, keepdim=True)
+    d_c2 = 2 * hull.repeat(1, 2) * _stretch(low < true_low, high > true_high)  # (M, 4)
+    by_hull = rho2 * d_c2 / c2**2  # a larger hull makes ρ²/c² smaller
+
+    w, h = predicted[:, 2:3], predicted[:, 3:]
+    angle = torch.atan2(truth[:, 2:3], truth[:, 3:]) - torch.atan2(w, h)
+    v = 4 / math.pi**2 * angle**2
+    alpha = v / (1 - iou + v + 1e-6)
+    d_v = 8 / math.pi**2 * angle * torch.cat([-h, w], 1)  # darknet: not divided by w² + h²
+
+    centre = d_iou[:, :2] - 2 * gap / c2 - by_hull[:, :2]  # darknet: the last sign should be +
+    size = 2 * d_iou[:, 2:] + by_hull[:, 2:] - alpha * d_v  # darknet: IoU's part counts double
+    return torch.cat([centre, size], 1)
+
+
+def squared_error_delta(predicted: Tensor, truth: Tensor, grid: Tensor) -> Tensor:
+    """YOLOv3's delta, (2 − wh)·(target − value), for boxes as above on a (2,) grid of columns and rows."""
+    centre = (truth[:, :2] - predicted[:, :2]) * grid  # in cells
+    log_size = (truth[:, 2:] / predicted[:, 2:].clamp(min=TINY)).log()
+    return (2 - truth[:, 2:].prod(1, keepdim=True)) * torch.cat([centre, log_size], 1)
+
+
+@torch.no_grad()
+def box_delta(
+    head: Tensor, scale: Scale, pairs: Assignment, targets: Targets, decoding: Decoding, options: DeltaOptions
+) -> Tensor:
+    """The delta of every slot's tx, ty, tw, th in one (B, A·(5+K), h, w) head. Returns (B, A, h, w, 4).
+
+    It plays the part of minus the gradient, and is not divided by the number of images. In the `scaled` decoding it
+    refers to the sigmoids' outputs, as with darknet's `new_coords=1`.
+    """
+    require(options.iou_loss == "ciou" or decoding.kind == "darknet", "iou_loss=mse needs the darknet decoding")
+    logits = slot_logits(head, scale, decoding)  # (B, A, h, w, 5+K)
+    slots = (pairs.image, pairs.anchor, pairs.row, pairs.column)
+    grid = logits.new_tensor([head.shape[3], head.shape[2]])
+    whole = scale.stride * grid.repeat(2)  # the image's width, height, width, height
+    predicted, truth = slot_boxes(logits, scale, decoding)[slots] / whole, targets.boxes[pairs.target] / whole
+
+    if options.iou_loss == "mse":
+        delta = options.iou_normalizer * squared_error_delta(predicted, truth, grid)  # (M, 4)
+    else:
+        delta = options.iou_normalizer * ciou_delta(predicted, truth)
+        # darknet: all that is left of the chain rule is exp(t). It omits s·σ′(t) / grid and anchor / image size.
+        if decoding.kind == "darknet":
+            delta[:, 2:] *= logits[slots][:, 2:4].clamp(-MAX_LOG_SIZE, MAX_LOG_SIZE).exp()
+        delta = delta.nan_to_num(0, 0, 0)
+        if options.max_delta is not None:
+            delta = delta.clamp(-options.max_delta, options.max_delta)
+
+    summed = torch.zeros_like(logits[..., :4]).index_put_(slots, delta, accumulate=True)  # objects may share a slot
+    if options.iou_thresh < 1:
+        summed /= rising_classes(logits, pairs, targets, options.label_smooth_eps).clamp(min=1)[..., None]
+    return summed
+
+
+def rising_classes(logits: Tensor, pairs: Assignment, targets: Targets, epsilon: float) -> Tensor:
+    """How many class probabilities of each slot are below their targets, (B, A, h, w).
+
+    Darknet divides the box delta by this, so two objects of one class in a slot add up, and two of different classes
+    are averaged.
+    """
+    wanted = torch.zeros_like(logits[..., 5:])  # (B, A, h, w, K)
+    wanted[pairs.image, pairs.anchor, pairs.row, pairs.column, targets.labels[pairs.target]] = 1
+    return (smooth_labels(wanted, epsilon) > logits[..., 5:].sigmoid()).sum(-1)

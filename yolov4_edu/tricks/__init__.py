@@ -1,0 +1,1 @@
+"""What the paper discusses and the released model leaves out."""
