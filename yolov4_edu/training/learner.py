@@ -1,5 +1,6 @@
 """One update: forward, loss, backward, step. The trainer's loop is this, repeated, with bookkeeping around it."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,13 +40,14 @@ def make_loss(model: Network, settings: Settings) -> YoloLoss:
     return YoloLoss(decoding, recipe, settings.lambdas, overlap, settings.focal_gamma, settings.smoothing)
 
 
-def make_optimiser(model: nn.Module, settings: Settings) -> torch.optim.Optimizer:
-    """Weight decay goes to the kernels only, not to biases or batch norm, as in darknet."""
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    groups = [
-        {"params": [parameter for parameter in trained if parameter.ndim > 1], "weight_decay": settings.kernel_decay},
-        {"params": [parameter for parameter in trained if parameter.ndim <= 1], "weight_decay": 0.0},
-    ]
+def make_optimiser(model: Network, settings: Settings) -> torch.optim.Optimizer:
+    """Weight decay goes to the kernels only, as in darknet. Pretrained layers get a `share` of the learning rate."""
+    kinds: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
+    for name, parameter in model.named_parameters():
+        if parameter.requires_grad:
+            decay = settings.kernel_decay if parameter.ndim > 1 else 0.0
+            kinds[decay, settings.pretrained_rate if name in model.pretrained else 1.0].append(parameter)
+    groups = [{"params": group, "weight_decay": decay, "share": share} for (decay, share), group in kinds.items()]
     rate = settings.peak_rate(sum(parameter.numel() for parameter in model.parameters()))
     if settings.optimiser == "sgd":
         return torch.optim.SGD(groups, rate, momentum=0.949)  # yolov4.cfg's
@@ -93,7 +95,7 @@ class Learner:
         parts = batch.to(self.device).split(self.settings.subdivisions)
         terms = torch.stack([self.backward(part, len(part.images) / len(batch.images)) for part in parts]).sum(0)
         for group in self.optimiser.param_groups:
-            group["lr"] = self.rate
+            group["lr"] = self.rate * group["share"]
         self.scaler.unscale_(self.optimiser)
         nn.utils.clip_grad_norm_(self.model.parameters(), self.settings.max_grad_norm)
         self.scaler.step(self.optimiser)

@@ -23,6 +23,7 @@ class Settings:
     subdivisions: int = 1  # forward and backward passes to an update: less memory, but batch norm sees fewer images
     optimiser: Literal["adamw", "sgd"] = "adamw"  # AdamW needs no retuning when the loss's scale changes
     lr: float | None = None  # the peak rate; by default it follows from the model's size, see `peak_rate`
+    pretrained_rate: float = 0.05  # the share of that rate for layers that came trained: the full rate undoes them
     weight_decay: float | None = None  # on kernels only, as in darknet
     schedule: Policy = "cosine"  # `steps` divides by 10 at 80% and 90% of the run, as yolov4.cfg does
     warmup: float = 0.05  # the share of the run, up to darknet's 1000 updates
@@ -45,7 +46,7 @@ class Settings:
     def __post_init__(self) -> None:
         for name in ("epochs", "batch", "subdivisions"):
             require(getattr(self, name) >= 1, f"{name} must be at least 1, not {getattr(self, name)}")
-        for name in ("warmup", "lr_floor", "ema", "smoothing", "mosaic_until"):
+        for name in ("warmup", "lr_floor", "pretrained_rate", "ema", "smoothing", "mosaic_until"):
             require(0 <= getattr(self, name) <= 1, f"{name} must be from 0 to 1, not {getattr(self, name)}")
         require(self.subdivisions <= self.batch, f"a batch of {self.batch} has no {self.subdivisions} subdivisions")
         require(self.lr is None or 0 < self.lr < math.inf, f"the learning rate must be above 0, not {self.lr}")

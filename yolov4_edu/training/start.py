@@ -96,10 +96,12 @@ def starting_model(
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         network = checkpoint.from_spec(spec)
+    fresh = {name: parameter.clone() for name, parameter in network.named_parameters()}
     if source:
         _copy_checkpoint(network, source, Path(weights or "").name, say)
     elif weights is not None:
         # A .weights file has no names. With 80 classes they are COCO's; otherwise they are taken to be the data's.
         keep = len(data.classes) != len(COCO_CLASSES) or _same_classes(COCO_CLASSES, data.classes)
         say(str(load_weights(network, weights, partial=True, keep_classes=keep)))
+    network.pretrained = frozenset(name for name, now in network.named_parameters() if not now.equal(fresh[name]))
     return network

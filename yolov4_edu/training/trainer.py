@@ -76,6 +76,7 @@ class Trainer:
         require(run["data"] == fingerprint(data), f"{data.name} is not the data that {out} was trained on")
         settings = Settings.from_json(run["settings"])
         model = checkpoint.from_spec(checkpoint.spec_from_json(run["spec"]))
+        model.pretrained = frozenset(run["pretrained"])
         trainer = cls(model, data, replace(settings, epochs=epochs or settings.epochs), **options)
         trainer.learner.restore(tensors, run["learner"])
         require(trainer.done <= trainer.plan.updates, f"{out} has already run for more than {epochs} epochs")
@@ -177,7 +178,9 @@ class Trainer:
         """Write the state to resume from."""
         if self.folder:
             tensors, learner = self.learner.state()
-            about = {"spec": asdict(self.model.spec), "settings": asdict(self.settings), "data": fingerprint(self.data)}
+            about: dict[str, Any] = {"spec": asdict(self.model.spec), "settings": asdict(self.settings)}
+            about["data"] = fingerprint(self.data)
+            about["pretrained"] = sorted(self.model.pretrained)
             progress = {"learner": learner, "history": self.history, "losses": self.losses, "seconds": self.seconds}
             self.folder.write_state(tensors, about | progress)
 
