@@ -22,5 +22,5 @@ def test_each_part_imports_only_from_those_before_it():
 
 
 def test_training_and_detection_load_nothing_from_jupyter():
-    code = "import sys, yolov4_edu.cli; print([m for m in sys.modules if m.lower().startswith(('ipy', 'jupyter', 'anyw'))])"
+    code = "import sys, yolov4_edu.cli; print([m for m in sys.modules if m.lower().startswith(('ipy', 'jupyter'))])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 import cv2
 
 from yolov4_edu import NANO, Detector, load
@@ -9,7 +11,7 @@ from yolov4_edu.data import demo_scene
 
 def upload(widget, name, content):
     widget.controls["upload"].set_trait(
-        "value", ({"name": name, "type": "", "size": 0, "content": content, "last_modified": 0},)
+        "value", ({"name": name, "type": "", "size": 0, "content": content, "last_modified": datetime.now()},)
     )
 
 

@@ -9,9 +9,8 @@ from pycocotools.cocoeval import COCOeval
 from tests.support import real
 from yolov4_edu import Detections
 from yolov4_edu.data.checks import Findings
-from yolov4_edu.data.coco import coco_objects, read_coco_file
+from yolov4_edu.data.formats.coco import coco_labels, read_coco_file
 from yolov4_edu.inference import coco_scores
-from yolov4_edu.sizes import Size
 
 
 def both(path, results):
@@ -19,7 +18,7 @@ def both(path, results):
     file = read_coco_file(path)
     label_of, found, truths = {key: index for index, key in enumerate(file.categories)}, [], []
     for image in file.images:
-        truths.append(coco_objects(file, image["id"], Size(image["width"], image["height"]), label_of, Findings()))
+        truths.append(coco_labels(file, image, label_of, Findings()).objects)
         mine = [result for result in results if result["image_id"] == image["id"]]
         boxes = np.array([result["bbox"] for result in mine], float).reshape(-1, 4)
         boxes[:, 2:] += boxes[:, :2]

@@ -10,7 +10,7 @@ from yolov4_edu import NANO, InputError, load
 from yolov4_edu.data import NO_AUGMENT, collate, shapes
 from yolov4_edu.inference import evaluate
 from yolov4_edu.sizes import Size
-from yolov4_edu.training import Learner, Settings, Trainer, starting_model
+from yolov4_edu.training import Learner, Settings, Trainer, Trick, starting_model
 from yolov4_edu.training.plan import Plan
 from yolov4_edu.training.run_folder import read_metrics
 
@@ -93,8 +93,9 @@ def test_subdivisions_add_up_to_the_whole_batch_without_batch_statistics():
     batch, gradients = collate([example.sample() for example in DATA["train"][:5]]), []
     for subdivisions in (1, 3):
         model = load(NANO)
-        model.train = lambda mode=True: None
-        Learner(model, Settings(subdivisions=subdivisions, freeze_backbone=True), 10).update(batch)
+        still = Trick()
+        still.begin_update = lambda learner, _: learner.model.eval()
+        Learner(model, Settings(subdivisions=subdivisions), 10, tricks=[still]).update(batch)
         gradients.append([parameter.grad for parameter in model.pan.parameters()])
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 

@@ -27,18 +27,18 @@ def loop() -> Canvas:
     canvas.block((590, 190, 772, 262), "detect on val,\nsuppress, score\nlesson 10", style.GREEN)
     canvas.arrow([(590, 226), (544, 226)])
     canvas.rect((8, 178, 544, 274), style.MUTED, style.PANEL)
-    files = "last.safetensors   the latest weights\nbest.safetensors   those with the highest AP\n"
-    canvas.text(
-        (22, 226),
-        files
-        + "metrics.csv        a row for each epoch, drawn in curves.png\nstate.safetensors  all that resuming needs",
-        mono=True,
-    )
+    files = {
+        "last.safetensors": "the latest weights",
+        "best.safetensors": "those with the highest AP",
+        "metrics.csv": "a row for each epoch, drawn in curves.png",
+        "state.safetensors": "all that resuming needs",
+    }
+    canvas.text((22, 226), "\n".join(f"{name:<19}{what}" for name, what in files.items()), mono=True)
     return canvas
 
 
 def symptoms() -> Canvas:
-    """Sketches of four runs: healthy, overfitting, a rate that is too high, and labels that do not match the pictures."""
+    """Sketches of four runs: healthy, overfitting, a rate that is too high, and wrong labels."""
     canvas = Canvas(780, 210)
     sketches = {
         "healthy": ([9, 5.5, 4.2, 3.4, 2.9, 2.6, 2.4], [0.3, 3, 5, 6.2, 6.9, 7.3, 7.5]),

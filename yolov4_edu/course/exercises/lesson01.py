@@ -71,7 +71,7 @@ EXERCISES = {
         ),
         mistakes={
             "You ranked by objectness alone. Multiply by the class probability.": lambda t: _best_by(t, t[:, 4]),
-            "You ranked by class probability alone, which means nothing in an empty slot. Multiply by the objectness.": (
+            "You ranked by class alone, which means nothing in an empty slot. Multiply by the objectness.": (
                 lambda t: _best_by(t, t[:, 5:].amax(1))
             ),
             "That is the table's column. Classes count from column 5.": lambda t: np.add(best_guess(t), (0, 5)),

@@ -97,7 +97,7 @@ EXERCISES = {
             "A cell at the border may have no neighbour on that side.",
         ),
         mistakes={
-            "A cell outside the grid got in. Index −1 would wrap round to the far side of the picture.": lambda x, y, c, r: {
+            "A cell outside the grid got in. Index −1 would wrap round to the far side.": lambda x, y, c, r: {
                 (column - 1, row - 1) for column, row in positive_cells(x + 1, y + 1, c + 2, r + 2)
             },
             "The pairs are (row, column). This exercise wants (column, row).": lambda x, y, c, r: positive_cells(

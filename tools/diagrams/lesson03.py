@@ -1,0 +1,152 @@
+"""Lesson 3's diagrams."""
+
+from itertools import product
+
+import numpy as np
+import torch
+
+from yolov4_edu import build
+from yolov4_edu.data import demo_scene
+from yolov4_edu.drawing import Canvas, View, draw_boxes, style
+from yolov4_edu.probes.receptive_field import Span, receptive_fields
+
+POOLS = {5: style.ORANGE, 9: style.PURPLE, 13: style.SKY}
+
+
+def question() -> Canvas:
+    """One cell at the ring's centre holds only background. Its field grows from stage to stage until it holds all."""
+    canvas, scene = Canvas(780, 276), demo_scene()
+    with torch.device("meta"):
+        fields = receptive_fields(build("yolov4"), torch.empty(1, 3, 192, 256))
+    canvas.text((8, 14), "the cell that must report the ring", size=12)
+    faded = scene.image // 4 + 185
+    faded[64:96, 160:192] = scene.image[64:96, 160:192]
+    view = canvas.picture(faded, (8, 28, 328, 268))
+    view.grid(8, 6, style.MUTED, opacity=0.4)
+    draw_boxes(view, scene.boxes[:1], ["ring, 120 × 112"])
+    view.rect((160, 64, 192, 96), style.ORANGE, width=3)
+
+    canvas.text((352, 14), "what can reach that place in YOLOv4", size=12)
+    wide = canvas.view((352, 28, 592, 268), (160 - 640, 160 + 640), (64 - 640, 64 + 640), clip=False)
+    layers = {"SPP": "spp", "stage 5": "backbone.stage5", "stage 4": "backbone.stage4", "stage 3": "backbone.stage3"}
+    boxes = [fields[name].box(*(int(at // fields[name].x.stride) for at in (64, 160))) for name in layers.values()]
+    for index, box in enumerate(boxes[:3]):
+        wide.rect(box, None, style.tint(style.BLUE, 0.08 + 0.1 * index))
+    wide.image(scene.image, (0, 0, 256, 192))
+    for (label, name), box in zip(layers.items(), boxes, strict=True):
+        wide.rect(box, style.BLUE)
+        x, y = wide.to_canvas((box[2], box[1] + 30))
+        canvas.line([(x, y), (604, y)], style.MUTED, width=0.8)
+        canvas.text((610, y), f"after {label}: {fields[name].size:g} px", size=12)
+    return canvas
+
+
+def recurrence() -> Canvas:
+    """Three layers of kernel 3. After the stride of 2, each extra tap reaches two pixels further, not one."""
+    canvas, spans, strides = Canvas(780, 250), [Span()], (1, 2, 1)
+    for stride in strides:
+        spans.append(spans[-1].slide(3, stride, 1))
+    view = canvas.view((150, 0, 560, 250), (-6, 7), (0, 250), clip=False)
+    names = ["pixels", *(f"kernel 3, stride {stride}" for stride in strides)]
+    sums = ["r = 1", "r = 1 + 2·1 = 3", "r = 3 + 2·1 = 5", "r = 5 + 2·2 = 9"]
+    read = {0}
+    for level in (3, 2, 1, 0):
+        y, jump = 210 - 60 * level, int(spans[level].stride)
+        below = {(cell, cell * strides[level - 1] + tap) for cell in read for tap in (-1, 0, 1) if level}
+        for cell, tap in sorted(below):
+            view.line([(cell * jump + 0.5, y + 12), (tap * spans[level - 1].stride + 0.5, y + 48)], style.BLUE, width=1)
+        for cell in range(-6 // jump, 6 // jump + 1):
+            colour = style.BLUE if cell in read else style.PANEL
+            view.rect((cell * jump + 0.1, y - 12, cell * jump + 0.9, y + 12), style.FAINT, colour, width=1)
+        canvas.text((8, y), names[level], size=12)
+        canvas.text((584, y), sums[level], size=13)
+        canvas.text((772, y), f"j = {jump}", size=13, align="end")
+        read = {tap for _, tap in below}
+    view.line([(-4, 226), (-4, 232), (5, 232), (5, 226)], style.INK, width=1)
+    view.text((0.5, 241), "the field of the top cell", size=11, align="middle")
+    return canvas
+
+
+def branches() -> Canvas:
+    """Layers in a row add their reach. Layers side by side do not: the join sees what its widest branch sees."""
+    canvas = Canvas(780, 214)
+    canvas.text((8, 14), "in a row: the growths add up", bold=True)
+    for index, (text, size) in enumerate((("input", 1), ("5 wide", 5), ("9 wide", 13))):
+        left = 8 + 112 * index
+        canvas.block((left, 92, left + 82, 140), f"{text}\nr = {size}", style.BLUE if index else style.MUTED)
+        if index:
+            canvas.arrow([(left - 30, 116), (left, 116)])
+    canvas.text((380, 14), "side by side: the widest wins", bold=True)
+    canvas.block((380, 92, 456, 140), "input\nr = 1")
+    canvas.block((676, 92, 772, 140), "add or join\nr = 9", style.ORANGE)
+    for y, size in ((56, 5), (176, 9)):
+        canvas.block((520, y - 24, 612, y + 24), f"{size} wide\nr = {size}", style.BLUE)
+        edge = 92 if y < 116 else 140
+        canvas.arrow([(418, edge), (418, y), (520, y)])
+        canvas.arrow([(612, y), (724, y), (724, edge)])
+    canvas.arrow([(456, 116), (676, 116)])
+    canvas.text((566, 105), "shortcut, r = 1", size=12, align="middle")
+    return canvas
+
+
+def spp() -> Canvas:
+    """SPP pools one map with windows of 13, 9 and 5 cells, and stacks the three results and the map, in that order."""
+    canvas = Canvas(780, 330)
+    canvas.block((8, 135, 128, 195), "the map\n512 × 13 × 13", style.NECK)
+    canvas.block((660, 125, 772, 205), "1×1 convolution\n2048 → 512", style.NECK)
+    canvas.text((550, 14), "joined: 2048 × 13 × 13", size=12, align="middle")
+    for index, size in enumerate((13, 9, 5, 1)):
+        y, colour = 60 + 74 * index, POOLS.get(size, style.BLUE)
+        canvas.arrow([(128, 165), (160, 165), (160, y), (196, y)])
+        view = canvas.view((198, y - 32.5, 263, y + 32.5), (0, 13), (0, 13), clip=False)
+        view.rect((6.5 - size / 2,) * 2 + (6.5 + size / 2,) * 2, None, colour)
+        view.grid(13, 13, style.MUTED, width=0.4, opacity=0.6)
+        view.rect((6, 6, 7, 7), None, style.INK)
+        text = f"max of {size} × {size}\nstride 1, padding {size // 2}" if size > 1 else "the cell itself"
+        canvas.text((274, y), text, size=12)
+        canvas.arrow([(412, y), (476, y)])
+        canvas.block((476, y - 37, 624, y + 37), f"channels\n{512 * index} to {512 * index + 511}", colour)
+    canvas.arrow([(624, 165), (660, 165)])
+    return canvas
+
+
+def _branch(view: View, fill: int, rate: int, colour: str) -> None:
+    """The cells that a `fill`-wide window reads at each tap of a 3×3 dilated by `rate`."""
+    for x, y in product((-rate, 0, rate), repeat=2):
+        view.rect(np.array((x, y, x, y)) + np.array((-1, -1, 1, 1)) * fill / 2, style.PAPER, colour, width=1)
+
+
+def context() -> Canvas:
+    """SPP takes maxima over nested squares. ASPP weighs taps that lie far apart. RFB fills the gaps between them."""
+    canvas = Canvas(780, 304)
+    panels = {
+        "SPP": "maxima of 5, 9 and 13 cells:\nno holes, and no weights",
+        "ASPP": "3×3s dilated by 2, 4 and 6:\nweights, with holes between",
+        "RFB": "a k×k at each tap of a 3×3 dilated\nby k, for k = 1, 3, 5: no holes",
+    }
+    for index, (name, text) in enumerate(panels.items()):
+        left = 12 + 262 * index
+        canvas.text((left, 14), name, bold=True)
+        canvas.text((left, 280), text, size=12)
+        view = canvas.view((left, 28, left + 225, 253), (-7.5, 7.5), (-7.5, 7.5), clip=False)
+        view.rect((-7.5, -7.5, 7.5, 7.5), None, style.PANEL)
+        for size, rate, k in ((13, 6, 5), (9, 4, 3), (5, 2, 1)):
+            if name == "SPP":
+                view.rect(np.array((-1, -1, 1, 1)) * size / 2, None, POOLS[size])
+            else:
+                _branch(view, *((1, rate) if name == "ASPP" else (k, k)), POOLS[size])
+        view.grid(15, 15, style.PAPER, width=0.6, opacity=0.6)
+        if name == "RFB":
+            for k, x, y in product((3, 5), (-1, 0, 1), (-1, 0, 1)):
+                view.dot((k * x, k * y), style.PAPER, 2.5)
+        view.rect((-0.5, -0.5, 0.5, 0.5), None, style.INK)
+    return canvas
+
+
+DIAGRAMS = {
+    "03_question": question,
+    "03_recurrence": recurrence,
+    "03_branches": branches,
+    "03_spp": spp,
+    "03_context": context,
+}

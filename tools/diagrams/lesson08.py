@@ -1,0 +1,141 @@
+"""Lesson 8's diagrams."""
+
+import numpy as np
+
+from yolov4_edu.data import demo_scene
+from yolov4_edu.drawing import Canvas, draw_boxes, style
+
+
+def question() -> Canvas:
+    """Two guesses at a thin bar, each four pixels off: one along the bar, and one across it."""
+    canvas, scene = Canvas(780, 222), demo_scene()
+    bar = scene.boxes[4]
+    canvas.picture(scene.image, (8, 8, 264, 200)).rect((16, 156, 196, 184), style.PAPER, width=2)
+    for index, (title, shift) in enumerate({"4 pixels to the right": (4, 0), "4 pixels down": (0, 4)}.items()):
+        top = 24 + 98 * index
+        canvas.text((284, top - 10), title, size=12)
+        view = canvas.view((284, top + 2, 772, top + 78), (0, 180), (0, 28))
+        view.image(scene.image[156:184, 16:196] // 3 + 170)
+        draw_boxes(view, [bar - np.tile((16, 156), 2)])
+        draw_boxes(view, [bar + np.tile(shift, 2) - np.tile((16, 156), 2)], (), style.PREDICTION, "dashed")
+    canvas.legend((284, 212), [("object", style.TRUTH, "solid"), ("guess", style.PREDICTION, "dashed")])
+    return canvas
+
+
+def penalties() -> Canvas:
+    """IoU measures the shared area, GIoU the hull's empty part, DIoU the centres' distance and CIoU the shapes."""
+    canvas, truth, guess, hull = Canvas(780, 262), (0, 0, 50, 60), (30, 44, 100, 76), (0, 0, 100, 76)
+    captions = {
+        "IoU": "the shared area I\nover the union U",
+        "GIoU": "IoU − (C − U)/C\nthe hull's empty share",
+        "DIoU": "IoU − ρ²/c²\nhow far apart the centres are",
+        "CIoU": "DIoU − αv\nv grows with the angle Δ",
+    }
+    views = []
+    for index, (title, caption) in enumerate(captions.items()):
+        left = 8 + 196 * index
+        canvas.text((left, 14), title, bold=True)
+        canvas.text((left, 200), caption, size=12)
+        views.append(canvas.view((left, 36, left + 170, 165), (0, 100), (0, 76), clip=False))
+    plain, general, distance, complete = views
+    shade = style.tint(style.BLUE, 0.3)
+    plain.rect((30, 44, 50, 60), None, shade)
+    plain.text((40, 52), "I", align="middle")
+    general.rect(hull, style.MUTED, shade, width=1)
+    for box in (truth, guess):
+        general.rect(box, None, style.PAPER)
+    general.text((75, 22), "C − U", align="middle")
+    distance.rect(hull, style.MUTED, width=1)
+    distance.line([(0, 76), (100, 0)], style.MUTED)
+    distance.text((86, 18), "c")
+    distance.line([(25, 30), (65, 60)], style.BLUE, width=3)
+    for centre in ((25, 30), (65, 60)):
+        distance.dot(centre, style.BLUE)
+    distance.text((34, 27), "ρ", style.BLUE, bold=True)
+    for view in views[:3]:
+        view.rect(truth, style.TRUTH, width=2)
+        view.rect(guess, style.PREDICTION, width=2, dash="dashed")
+    turn = np.linspace(np.arctan2(32, 70), np.arctan2(60, 50), 12)  # the two boxes, moved to one corner
+    complete.polygon([(0, 0), *(46 * np.stack([np.cos(turn), np.sin(turn)], 1)).tolist()], None, shade)
+    complete.text((27, 21), "Δ", align="middle")
+    complete.rect(truth, style.TRUTH, width=2)
+    complete.line([(0, 0), (50, 60)], style.TRUTH)
+    complete.rect((0, 0, 70, 32), style.PREDICTION, width=2, dash="dashed")
+    complete.line([(0, 0), (70, 32)], style.PREDICTION, dash="dashed")
+    entries = [("object", style.TRUTH, "solid"), ("guess", style.PREDICTION, "dashed")]
+    canvas.legend((8, 244), [*entries, ("hull: the smallest box around both, of area C", style.MUTED, "solid")])
+    return canvas
+
+
+def terms() -> Canvas:
+    """A positive slot learns its box, objectness and class. A negative one learns objectness, an ignored one nothing."""
+    canvas = Canvas(780, 236)
+    columns = {"iou": (150, 380), "obj": (390, 550), "cls": (560, 772)}
+    headings = ("tx, ty, tw, th", "objectness", "K class logits")
+    for (left, right), heading in zip(columns.values(), headings, strict=True):
+        canvas.text(((left + right) / 2, 16), heading, bold=True, align="middle")
+    fates = {
+        "positive": {
+            "iou": "iou: 1 − CIoU\n(or coord: squared error)",
+            "obj": "obj: towards 1\n(scaled: the CIoU)",
+            "cls": "cls: its class towards 1,\nthe others towards 0",
+        },
+        "ignored": {},
+        "negative": {"obj": "obj: towards 0"},
+    }
+    counts = ("a few dozen", "a handful", "thousands")
+    for row, (fate, taught) in enumerate(fates.items()):
+        top = 34 + 66 * row
+        canvas.text((8, top + 20), f"{fate} slot", bold=True)
+        canvas.text((8, top + 38), counts[row], style.MUTED, size=12)
+        for name, (left, right) in columns.items():
+            if name in taught:
+                canvas.block((left, top, right, top + 58), taught[name], style.TERMS[name])
+            else:
+                canvas.rect((left, top, right, top + 58), None, style.PANEL)
+                canvas.text(((left + right) / 2, top + 29), "no gradient", style.MUTED, size=12, align="middle")
+    return canvas
+
+
+def chain() -> Canvas:
+    """Autograd multiplies CIoU's derivative by every factor of the decoding. Darknet leaves most of them out."""
+    canvas = Canvas(780, 262)
+    for x, heading in ((265, "loss to box"), (505, "box to logit"), (710, "last")):
+        canvas.text((x, 14), heading, style.MUTED, size=12, align="middle")
+    rows = [
+        ("autograd, tx", "∂CIoU/∂x", "s · σ′(tx) / columns", "× λ", style.BLUE),
+        ("darknet, tx", "one part has the wrong sign", "1", "× 0.07, clip", style.ORANGE),
+        ("autograd, tw", "∂CIoU/∂w", "exp(tw) · anchor / image width", "× λ", style.BLUE),
+        ("darknet, tw", "IoU's part doubled,\nv's part times w² + h²", "exp(tw)", "× 0.07, clip", style.ORANGE),
+    ]
+    for index, (name, slope, factor, last, colour) in enumerate(rows):
+        top = 30 + 52 * index + 20 * (index // 2)
+        canvas.text((8, top + 22), name, bold=True)
+        canvas.block((150, top, 380, top + 44), slope, colour)
+        canvas.text((392, top + 22), "×", align="middle")
+        canvas.block((404, top, 626, top + 44), factor, colour)
+        canvas.arrow([(626, top + 22), (656, top + 22)])
+        canvas.block((656, top, 772, top + 44), last, colour)
+    return canvas
+
+
+def refit() -> Canvas:
+    """The frozen backbone and neck run once. New heads train on the stored maps, and share one convolution."""
+    canvas = Canvas(780, 184)
+    canvas.block((8, 58, 158, 126), "backbone and neck\nfrozen, run once")
+    canvas.block((196, 58, 316, 126), "stored maps\nof 64 scenes", style.NECK)
+    canvas.block((354, 58, 494, 126), "3×3 convolution\nshared by all terms", style.HEAD)
+    canvas.arrow([(158, 92), (196, 92)])
+    canvas.arrow([(316, 92), (354, 92)])
+    outputs = {"iou": "box rows: coord, iou", "obj": "objectness row: obj", "cls": "class rows: cls"}
+    canvas.text((672, 12), "1×1 convolution", style.MUTED, size=12, align="middle")
+    for index, (name, text) in enumerate(outputs.items()):
+        top = 26 + 46 * index
+        canvas.block((572, top, 772, top + 40), text, style.TERMS[name])
+        canvas.arrow([(494, 92), (530, 92), (530, top + 20), (572, top + 20)])
+    canvas.line([(354, 162), (354, 168), (772, 168), (772, 162)], style.MUTED, width=1)
+    canvas.text((424, 154), "trained anew", style.MUTED, size=12, align="middle")
+    return canvas
+
+
+DIAGRAMS = {"08_question": question, "08_penalties": penalties, "08_terms": terms, "08_chain": chain, "08_refit": refit}

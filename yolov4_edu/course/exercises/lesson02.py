@@ -1,0 +1,161 @@
+"""Lesson 2's exercises."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from yolov4_edu.course.checker import Exercise
+from yolov4_edu.network import Conv
+from yolov4_edu.probes.cost import count_cost
+
+Layers = list[tuple[int, int, int]]  # kernel, stride, padding
+
+
+def side_after(side: int, layers: Layers) -> int:
+    for kernel, stride, padding in layers:
+        side = (side + 2 * padding - kernel) // stride + 1
+    return side
+
+
+def grouped_cost(c_in: int, c_out: int, kernel: int, groups: int, side: int) -> tuple[int, int]:
+    weights = c_out * (c_in // groups) * kernel * kernel
+    return weights + 2 * c_out, 2 * weights * side * side
+
+
+def mish_slope(x: Tensor) -> Tensor:
+    gate = torch.tanh(F.softplus(x))
+    return gate + x * (1 - gate**2) * torch.sigmoid(x)
+
+
+def for_bypass_first(weight: Tensor, deep: int) -> Tensor:
+    return torch.cat([weight[:, deep:], weight[:, :deep]], dim=1)
+
+
+def _side_by_running(side: int, layers: Layers) -> int:
+    x = torch.zeros(1, 1, side, side)
+    for kernel, stride, padding in layers:
+        x = F.conv2d(x, torch.zeros(1, 1, kernel, kernel), stride=stride, padding=padding)
+    return x.shape[-1]
+
+
+def _cost_by_counting(c_in: int, c_out: int, kernel: int, groups: int, side: int) -> tuple[int, int]:
+    with torch.device("meta"):
+        costs = count_cost(Conv(c_in, c_out, kernel, groups=groups), torch.empty(1, c_in, side, side))
+    return costs.parameters, costs.flops
+
+
+def _slope_by_autograd(x: Tensor) -> Tensor:
+    x = x.clone().requires_grad_()
+    return torch.autograd.grad(nn.Mish()(x).sum(), x)[0]
+
+
+def _kernel_by_solving(weight: Tensor, deep: int) -> Tensor:
+    """Light one channel of the new order at a time, and record what the old layer answers."""
+    channels = weight.shape[1]
+    bypass_part, deep_part = torch.eye(channels)[..., None, None].split([channels - deep, deep], dim=1)
+    return F.conv2d(torch.cat([deep_part, bypass_part], dim=1), weight).transpose(0, 1)
+
+
+def _gate(x: Tensor) -> Tensor:
+    return torch.tanh(F.softplus(x))
+
+
+_HALVE = (3, 2, 1)
+
+EXERCISES = {
+    "2.1": Exercise(
+        solution=side_after,
+        reference=_side_by_running,
+        cases=lambda: [
+            (416, [_HALVE]),
+            (400, [_HALVE] * 5),
+            (13, [(5, 1, 0)]),
+            (25, [(2, 2, 0), (3, 1, 1)]),
+            (100, [(7, 2, 3), _HALVE, (1, 3, 0)]),
+        ],
+        hints=(
+            "Padding adds to both ends. How far can the window's left edge travel in the padded row?",
+            "It travels side + 2·padding − kernel pixels. Count the whole strides in that, and the first position too.",
+        ),
+        mistakes={
+            "This only divides by the stride. The kernel and the padding decide what happens at the border.": (
+                lambda side, layers: side_after(side, [(stride, stride, 0) for _, stride, _ in layers])
+            ),
+            "The padding is counted once, but it goes on both ends.": lambda side, layers: side_after(
+                side, [(kernel + padding, stride, padding) for kernel, stride, padding in layers]
+            ),
+            "This counts the window's moves. Its first position gives an output too.": lambda side, layers: side_after(
+                side, [(kernel + stride, stride, padding) for kernel, stride, padding in layers]
+            ),
+        },
+    ),
+    "2.2": Exercise(
+        solution=grouped_cost,
+        reference=_cost_by_counting,
+        cases=lambda: [(3, 32, 3, 1, 416), (128, 128, 3, 32, 52), (64, 64, 5, 64, 13), (64, 128, 1, 4, 26)],
+        hints=(
+            "There are still `c_out` kernels. How many channels does each one read?",
+            "Batch norm has two parameters for each output channel. They add no FLOPs, by our convention.",
+        ),
+        mistakes={
+            "The groups are ignored. Each kernel reads only `c_in / groups` channels.": lambda i, o, k, g, s: (
+                grouped_cost(i, o, k, 1, s)
+            ),
+            "These are multiply-adds. Each is two FLOPs.": lambda *layer: (
+                grouped_cost(*layer)[0],
+                grouped_cost(*layer)[1] // 2,
+            ),
+            "Batch norm's γ and β are missing.": lambda i, o, k, g, s: (
+                o * i // g * k * k,
+                grouped_cost(i, o, k, g, s)[1],
+            ),
+            "One parameter for each channel is a bias. A `Conv` has none, but has γ *and* β.": lambda i, o, k, g, s: (
+                o * i // g * k * k + o,
+                grouped_cost(i, o, k, g, s)[1],
+            ),
+        },
+    ),
+    "2.3": Exercise(
+        solution=mish_slope,
+        reference=_slope_by_autograd,
+        cases=lambda: [
+            (torch.tensor([0.0, 1.0]),),
+            (torch.linspace(-5, 5, 11),),
+            (torch.tensor([(-100.0, -1.192), (20.0, 100.0)]),),
+        ],
+        hints=(
+            "Mish is x · gate(x), so use the product rule. The slope of tanh(u) is 1 − tanh(u)².",
+            "The slope of softplus is the sigmoid. `torch.sigmoid` is safe where eˣ overflows.",
+        ),
+        mistakes={
+            "This is the gate alone. The gate depends on x too, so the product rule has a second term.": _gate,
+            "The chain rule stops one step early: softplus has a slope of its own.": lambda x: (
+                _gate(x) + x * (1 - _gate(x) ** 2)
+            ),
+            "The formula is right, but eˣ overflows at x = 100. Use `torch.sigmoid`.": lambda x: (
+                _gate(x) + x * (1 - _gate(x) ** 2) * x.exp() / (1 + x.exp())
+            ),
+        },
+    ),
+    "2.4": Exercise(
+        solution=for_bypass_first,
+        reference=_kernel_by_solving,
+        cases=lambda: [
+            (torch.arange(1.0, 1 + c_out * c_in).view(c_out, c_in, 1, 1), deep)
+            for c_out, c_in, deep in ((1, 4, 2), (4, 4, 2), (2, 5, 2), (3, 6, 5))
+        ],
+        hints=(
+            "`weight[:, i]` multiplies input channel i. When a channel moves, its weights must move with it.",
+            "The first `deep` input channels go to the end, in their old order.",
+        ),
+        mistakes={
+            "This reverses all the channels. Inside each branch the order stays.": lambda weight, deep: weight.flip(1),
+            "This moves the output channels. The inputs are on axis 1.": lambda weight, deep: torch.cat(
+                [weight[deep:], weight[:deep]]
+            ),
+            "This goes the wrong way round, which shows only when the branches differ in width.": lambda weight, deep: (
+                weight.roll(deep, 1)
+            ),
+        },
+    ),
+}

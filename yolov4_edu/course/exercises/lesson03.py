@@ -1,0 +1,161 @@
+"""Lesson 3's exercises."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from yolov4_edu.course.checker import Exercise
+from yolov4_edu.probes.effective_field import effective_field
+from yolov4_edu.probes.receptive_field import receptive_fields
+
+Layers = list[tuple[int, int, int]]
+
+
+def pixels_seen(layers: Layers, cell: int) -> tuple[int, int]:
+    first = last = cell
+    for kernel, stride, padding in reversed(layers):
+        first, last = first * stride - padding, last * stride - padding + kernel - 1
+    return first, last
+
+
+def fast_spp(x: Tensor, k: int) -> Tensor:
+    maps = [x]
+    for _ in range(3):
+        maps.insert(0, F.max_pool2d(maps[0], k, stride=1, padding=k // 2))
+    return torch.cat(maps, dim=1)
+
+
+def holes(rates: list[int]) -> int:
+    read = {0}
+    for rate in rates:
+        read = {offset + tap for offset in read for tap in (-rate, 0, rate)}
+    return max(read) - min(read) + 1 - len(read)
+
+
+def influence(model: nn.Module, images: Tensor, row: int, column: int) -> Tensor:
+    pixels = images.clone().requires_grad_()
+    (gradient,) = torch.autograd.grad(model(pixels)[:, :, row, column].sum(), pixels)
+    return gradient.abs().sum(1).mean(0)
+
+
+def _pixels_by_probe(layers: Layers, cell: int) -> tuple[int, int]:
+    model = nn.Sequential(*(nn.Conv2d(1, 1, *layer, device="meta") for layer in layers))
+    start, end = receptive_fields(model, torch.empty(1, 1, 256, 256))[""].x.window(cell)
+    return int(start), int(end) - 1
+
+
+def _side_by_side(x: Tensor, *sizes: int) -> Tensor:
+    return torch.cat([F.max_pool2d(x, size, 1, size // 2) for size in sizes], 1)
+
+
+def _padded_with_zeros(x: Tensor, k: int) -> Tensor:
+    return torch.cat([F.max_pool2d(F.pad(x, (n * (k // 2),) * 4), n * (k - 1) + 1, 1) for n in (3, 2, 1, 0)], 1)
+
+
+def _holes_by_gradient(rates: list[int]) -> int:
+    pixels = x = torch.ones(1, 1, 2 * sum(rates) + 1, requires_grad=True)
+    for rate in rates:
+        x = F.conv1d(x, torch.ones(1, 1, 3), dilation=rate)
+    return int((torch.autograd.grad(x.sum(), pixels)[0] == 0).sum())
+
+
+def _random(*shape: int) -> Tensor:
+    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape)))
+
+
+def _small_model() -> nn.Module:
+    with torch.random.fork_rng(devices=[]):
+        model = nn.Sequential(nn.Conv2d(3, 4, 3, 2, 1), nn.Tanh(), nn.Conv2d(4, 2, 3, 1, 1))
+    for parameter in model.parameters():
+        parameter.data = _random(*parameter.shape) / 3
+    return model
+
+
+def _gradient(model: nn.Module, images: Tensor, row: int, column: int) -> Tensor:
+    pixels = images.clone().requires_grad_()
+    return torch.autograd.grad(model(pixels)[:, :, row, column].sum(), pixels)[0]
+
+
+EXERCISES = {
+    "3.1": Exercise(
+        solution=pixels_seen,
+        reference=_pixels_by_probe,
+        cases=lambda: [
+            ([(3, 1, 1)], 4),
+            ([(3, 1, 1), (3, 2, 1), (3, 1, 1)], 0),
+            ([(7, 2, 3), (2, 2, 0), (3, 1, 1)], 5),
+            ([(3, 2, 0), (5, 4, 2)], 2),
+        ],
+        hints=(
+            "Go backwards. Cell i of a layer's output reads its input from i·stride − padding on, for `kernel` cells.",
+            "Keep a first and a last index, both `cell` to begin with, and take them down through the layers.",
+        ),
+        mistakes={
+            "The layers are in the wrong order. From a cell to the pixels, the last layer comes first.": lambda a, c: (
+                pixels_seen(a[::-1], c)
+            ),
+            "The padding is missing. It moves the window to the left.": lambda layers, cell: pixels_seen(
+                [(kernel, stride, 0) for kernel, stride, _ in layers], cell
+            ),
+            "The second number is one past the end. This exercise wants the last pixel itself.": lambda layers, cell: (
+                pixels_seen(layers, cell)[0],
+                pixels_seen(layers, cell)[1] + 1,
+            ),
+        },
+    ),
+    "3.2": Exercise(
+        solution=fast_spp,
+        reference=lambda x, k: _side_by_side(x, 3 * k - 2, 2 * k - 1, k, 1),
+        cases=lambda: [(_random(1, 1, 2, 9), 3), (_random(2, 3, 13, 19), 5), (_random(1, 2, 6, 8) - 5, 3)],
+        hints=(
+            "Pool the *result* of the previous pool, with stride 1 and padding k // 2.",
+            "The widest view comes first, and `x` itself last.",
+        ),
+        mistakes={
+            "The order is reversed: darknet puts the widest pool first.": lambda x, k: _side_by_side(
+                x, 1, k, 2 * k - 1, 3 * k - 2
+            ),
+            "Each pool read `x`. It must read the previous pool's result.": lambda x, k: _side_by_side(x, k, k, k, 1),
+            "The padding is zeros, which beat negative features. Let the pool pad for itself.": _padded_with_zeros,
+        },
+    ),
+    "3.3": Exercise(
+        solution=holes,
+        reference=_holes_by_gradient,
+        cases=lambda: [([1],), ([4],), ([2, 2, 2],), ([1, 2, 5],), ([1, 3, 9],), ([1, 4, 16],), ([6, 2],)],
+        hints=(
+            "Keep the set of offsets that are read. It starts as {0}.",
+            "A layer of rate d turns each offset o into o − d, o and o + d.",
+        ),
+        mistakes={
+            "This counts the pixels that are read. The holes are the rest of the field.": lambda rates: (
+                2 * sum(rates) + 1 - holes(rates)
+            ),
+            "Two paths can end on one pixel, and then it was counted twice. Use a set.": lambda rates: (
+                2 * sum(rates) + 1 - 3 ** len(rates)
+            ),
+            "These layers are in a row, not side by side: their offsets add up.": lambda rates: (
+                2 * (max(rates) - len(set(rates)))
+            ),
+        },
+    ),
+    "3.4": Exercise(
+        solution=influence,
+        reference=lambda model, images, row, column: effective_field(model, images, cell=(row, column)),
+        cases=lambda: [(_small_model(), _random(1, 3, 6, 8), 1, 1), (_small_model(), _random(4, 3, 8, 12), 1, 3)],
+        hints=(
+            "One backward pass serves the whole batch: picture b's output depends on picture b's pixels alone.",
+            "Take the absolute value before any sum or mean.",
+        ),
+        mistakes={
+            "The absolute value came too late, so opposite effects cancelled.": lambda *case: (
+                _gradient(*case).sum(1).mean(0).abs()
+            ),
+            "The colours were summed before the absolute value, so they cancelled.": lambda *case: (
+                _gradient(*case).sum(1).abs().mean(0)
+            ),
+            "Row and column are swapped.": lambda model, images, row, column: influence(model, images, column, row),
+            "This is the sum over the pictures, not their mean.": lambda *case: _gradient(*case).abs().sum((0, 1)),
+        },
+    ),
+}

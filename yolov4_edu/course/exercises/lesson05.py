@@ -1,0 +1,149 @@
+"""Lesson 5's exercises."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from yolov4_edu.course.checker import Exercise
+from yolov4_edu.network import YOLOV4, Scale, decode_boxes
+
+Grids = list[tuple[int, int]]
+
+
+def read_shape(rows: int, columns: int) -> tuple[int, int]:
+    coarse_cells = rows // (3 * (16 + 4 + 1))  # each has 4 cells of stride 16 and 16 of stride 8 under it
+    return 32 * math.isqrt(coarse_cells), columns - 5
+
+
+def scaled_logit(t: float) -> float | None:
+    sigmoid = math.sqrt(math.exp(t)) / 2
+    if sigmoid >= 1:
+        return None
+    return math.log(sigmoid / (1 - sigmoid))
+
+
+def keep_classes(weight: Tensor, classes: int, keep: list[int]) -> Tensor:
+    slots = weight.unflatten(0, (-1, 5 + classes))  # (A, 5+K, ...)
+    return slots[:, [0, 1, 2, 3, 4] + [5 + label for label in keep]].flatten(0, 1)
+
+
+def to_darknet_order(table: Tensor, grids: Grids) -> Tensor:
+    heads = table.split([3 * rows * columns for rows, columns in grids])
+    cells_first = [head.unflatten(0, (3, -1)).transpose(0, 1) for head in heads]  # each (h·w, A, C)
+    return torch.cat([head.flatten(0, 1) for head in cells_first])
+
+
+def _shape_by_search(rows: int, columns: int) -> tuple[int, int]:
+    sides = {sum(len(s.mask) * (side // s.stride) ** 2 for s in YOLOV4.scales): side for side in range(32, 2048, 32)}
+    return sides[rows], len(range(5, columns))
+
+
+def _logit_by_lookup(t: float) -> float | None:
+    """The first of many logits whose size, by the package's decoding, is as large."""
+    logits = torch.linspace(-10, 10, 100_001, dtype=torch.float64)[:, None].expand(-1, 4)
+    sizes = decode_boxes(logits, torch.zeros(2), torch.ones(2), Scale(1, (0,), 2), "scaled")[:, 2]
+    enough = logits[sizes >= math.exp(t), 0]
+    return float(enough[0]) if len(enough) else None
+
+
+def _channels_one_by_one(weight: Tensor, classes: int, keep: list[int]) -> Tensor:
+    kept = []
+    for first in range(0, len(weight), 5 + classes):
+        kept += [*weight[first : first + 5], *(weight[first + 5 + label] for label in keep)]
+    return torch.stack(kept)
+
+
+def _order_by_sorting(table: Tensor, grids: Grids) -> Tensor:
+    keys = [
+        (head, row, column, anchor)
+        for head, (rows, columns) in enumerate(grids)
+        for anchor in range(3)
+        for row in range(rows)
+        for column in range(columns)
+    ]
+    return table[sorted(range(len(keys)), key=keys.__getitem__)]
+
+
+def _numbered(*shape: int) -> Tensor:
+    return torch.arange(float(math.prod(shape))).view(shape)
+
+
+EXERCISES = {
+    "5.1": Exercise(
+        solution=read_shape,
+        reference=_shape_by_search,
+        cases=lambda: [(10647, 85), (22743, 6), (6300, 25), (25200, 85), (63, 11)],
+        hints=(
+            "How many slots lie over one 32 × 32 patch of the picture, on all three grids together?",
+            "Count the patches, and take the square root.",
+        ),
+        mistakes={
+            "Each cell has three slots, and this counts one.": lambda rows, columns: read_shape(3 * rows, columns),
+            "Five columns are not classes: the objectness is one of them.": lambda r, c: read_shape(r, c + 1),
+            "That is the side of the coarsest grid, in cells. Its stride is 32.": lambda rows, columns: (
+                math.isqrt(rows // 63),
+                columns - 5,
+            ),
+        },
+    ),
+    "5.2": Exercise(
+        solution=scaled_logit,
+        reference=_logit_by_lookup,
+        cases=lambda: [(0.0,), (-0.42,), (1.0,), (-3.0,), (1.3,), (1.5,)],
+        hints=(
+            "Set exp(t) = (2σ)², and solve for σ. The anchor cancels.",
+            "The inverse of the sigmoid is ln(σ / (1 − σ)), and σ must be under 1.",
+        ),
+        mistakes={
+            "The square is not undone: this inverts 2σ.": lambda t: scaled_logit(2 * t),
+            "That is σ. One step remains, from σ to its logit.": lambda t: (
+                math.exp(t / 2) / 2 if t < math.log(4) else None
+            ),
+            "A size of four anchors or more has no logit. Return `None` for it.": lambda t: (
+                -math.log(2 / math.exp(t / 2) - 1)
+            ),
+        },
+        tolerance=1e-3,
+    ),
+    "5.3": Exercise(
+        solution=keep_classes,
+        reference=_channels_one_by_one,
+        cases=lambda: [(_numbered(21), 2, [1]), (_numbered(33, 4, 1, 1), 6, [3, 0]), (_numbered(170), 80, [0, 15, 16])],
+        hints=(
+            "Split the first axis into (anchor, 5 + K), as `slot_logits` does.",
+            "Every anchor keeps its first five channels. Class k is its channel 5 + k.",
+        ),
+        mistakes={
+            "This keeps the first anchor only. Each anchor has class channels of its own.": lambda w, k, keep: (
+                keep_classes(w[: 5 + k], k, keep)
+            ),
+            "Class k is channel 5 + k of its slot, not channel k.": lambda w, k, keep: keep_classes(
+                w, k, [label - 5 for label in keep]
+            ),
+            "The classes must come in the order of `keep`.": lambda w, k, keep: keep_classes(w, k, sorted(keep)),
+        },
+    ),
+    "5.4": Exercise(
+        solution=to_darknet_order,
+        reference=_order_by_sorting,
+        cases=lambda: [
+            (_numbered(6, 1), [(1, 2)]),
+            (_numbered(30, 2), [(2, 4), (1, 2)]),
+            (_numbered(378, 7), [(8, 12), (4, 6), (2, 3)]),
+        ],
+        hints=(
+            "`split` takes a list of lengths. Treat each head's part by itself.",
+            "A part is (anchor, cell) flattened. Unflatten it, swap those two axes, and flatten it again.",
+        ),
+        mistakes={
+            "The whole table was treated as one head. Split it first.": lambda table, grids: to_darknet_order(
+                table, [(1, len(table) // 3)]
+            ),
+            "This goes the other way, from darknet's order to anchor first.": lambda table, grids: table[
+                to_darknet_order(torch.arange(len(table)), grids).argsort()
+            ],
+            "The order is as it was. Reshaping moves nothing; two axes must be swapped.": lambda table, grids: table,
+        },
+    ),
+}

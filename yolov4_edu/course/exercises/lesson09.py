@@ -1,0 +1,177 @@
+"""Lesson 9's exercises."""
+
+import itertools
+
+import numpy as np
+
+from yolov4_edu.course.checker import Exercise
+from yolov4_edu.data import Sample, Warp, letterbox, mosaic, stretch
+from yolov4_edu.sizes import Size
+
+Pair = tuple[int, int]
+
+
+def quarter_turn(boxes: np.ndarray, width: int, height: int) -> np.ndarray:
+    left, top, right, bottom = boxes.T  # a point (x, y) goes to (y, width − x)
+    return np.stack([top, width - right, bottom, width - left], 1)
+
+
+def out_of_letterbox(boxes: np.ndarray, photo_size: Pair, input_size: Pair) -> np.ndarray:
+    scale = min(input_size[0] / photo_size[0], input_size[1] / photo_size[1])
+    bar_x, bar_y = (np.array(input_size) - scale * np.array(photo_size)) / 2
+    return ((boxes - (bar_x, bar_y, bar_x, bar_y)) / scale).clip(0, photo_size * 2)
+
+
+def tile_label(label: tuple[float, ...], tile: int, cut: tuple[float, float]) -> tuple[float, ...] | None:
+    centre, size = np.array(label[:2]), np.array(label[2:])
+    centre = centre + cut - (tile % 2 == 0, tile < 2)  # a picture on the left or on top ends at the cut
+    low, high = (centre - size / 2).clip(0, 1), (centre + size / 2).clip(0, 1)
+    if (high - low).prod() < 0.2 * size.prod():
+        return None
+    return (*(low + high) / 2, *(high - low))
+
+
+def drop_chance(height: int, width: int, rate: float, block: int) -> np.ndarray:
+    rows, columns = height - block + 1, width - block + 1
+    gamma = rate / block**2 * height * width / (rows * columns)
+    down, across = (np.convolve(np.ones(places), np.ones(block)) for places in (rows, columns))
+    return 1 - (1 - gamma) ** np.outer(down, across)  # the exponent counts the blocks that could cover each unit
+
+
+def _turn_the_pixels(boxes: np.ndarray, width: int, height: int) -> np.ndarray:
+    turned = []
+    for left, top, right, bottom in boxes.astype(int):
+        mask = np.zeros((height, width), dtype=bool)
+        mask[top:bottom, left:right] = True
+        y, x = np.rot90(mask).nonzero()
+        turned.append((x.min(), y.min(), x.max() + 1, y.max() + 1))
+    return np.array(turned, dtype=float)
+
+
+def _undo(boxes: np.ndarray, photo_size: Pair, input_size: Pair) -> np.ndarray:
+    return letterbox(Size(*photo_size), Size(*input_size)).inverse().boxes(boxes)
+
+
+def _label_of_the_package(
+    label: tuple[float, ...], tile: int, cut: tuple[float, float], min_visible: float = 0.2
+) -> tuple[float, ...] | None:
+    """The package's mosaic on pictures of 100 × 100, of which one has the box."""
+    x, y, w, h = 100 * np.array(label)
+    box, image = np.array([(x - w / 2, y - h / 2, x + w / 2, y + h / 2)]), np.zeros((100, 100, 3), dtype=np.uint8)
+    samples = [Sample(image, box[: int(index == tile)], np.zeros(int(index == tile))) for index in range(4)]
+    left = mosaic(samples, [Warp()] * 4, Size(100, 100), (round(100 * cut[0]), round(100 * cut[1])), min_visible).boxes
+    return (*(left[0, :2] + left[0, 2:]) / 200, *(left[0, 2:] - left[0, :2]) / 100) if len(left) else None
+
+
+def _shrunk_label(label: tuple[float, ...], tile: int, cut: tuple[float, float]) -> tuple[float, ...]:
+    start = np.array(cut) * (tile % 2, tile // 2)
+    side = np.where(start > 0, 1 - start, cut)
+    return (*(start + side * label[:2]), *(side * label[2:]))
+
+
+def _unclipped_label(label: tuple[float, ...], tile: int, cut: tuple[float, float]) -> tuple[float, ...] | None:
+    moved = (label[0] + cut[0] - (tile % 2 == 0), label[1] + cut[1] - (tile < 2), *label[2:])
+    return moved if tile_label(label, tile, cut) else None
+
+
+def _block_by_block(height: int, width: int, rate: float, block: int, *, border: bool = True) -> np.ndarray:
+    places = list(itertools.product(range(height - block + 1), range(width - block + 1)))
+    gamma, survives = rate / block**2 * (height * width / len(places) if border else 1), np.ones((height, width))
+    for y, x in places:
+        survives[y : y + block, x : x + block] *= 1 - gamma
+    return 1 - survives
+
+
+def _summed_chances(height: int, width: int, rate: float, block: int) -> np.ndarray:
+    return drop_chance(height, width, rate * 1e-8, block) / 1e-8  # at a tiny rate, blocks never overlap
+
+
+_BOXES = np.array([(30.0, 70, 80, 130), (24, 164, 184, 172), (124, 24, 244, 136)])
+
+EXERCISES = {
+    "9.1": Exercise(
+        solution=quarter_turn,
+        reference=_turn_the_pixels,
+        cases=lambda: [(_BOXES[:1], 256, 192), (_BOXES, 256, 192), (np.array([(0.0, 0, 3, 1)]), 4, 9)],
+        hints=(
+            "Follow the picture's top right corner, (width, 0). It ends at the top left, (0, 0).",
+            "A point (x, y) goes to (y, width − x). Which old edge becomes the new top?",
+        ),
+        mistakes={
+            "The new top is below the new bottom. The old *right* edge becomes the top.": lambda b, w, h: quarter_turn(
+                b, w, h
+            )[:, [0, 3, 2, 1]],
+            "Width and height are swapped. The old x is measured against the old width.": lambda b, w, h: quarter_turn(
+                b, h, w
+            ),
+            "This turns clockwise.": lambda b, w, h: np.stack([h - b[:, 3], b[:, 0], h - b[:, 1], b[:, 2]], 1),
+            "Swapping x and y is a mirror image along the diagonal, not a turn.": lambda b, w, h: b[:, [1, 0, 3, 2]],
+        },
+    ),
+    "9.2": Exercise(
+        solution=out_of_letterbox,
+        reference=lambda boxes, photo, size: _undo(boxes, photo, size).clip(0, photo * 2),
+        cases=lambda: [
+            (_BOXES[:1], (512, 256), (256, 256)),
+            (_BOXES, (512, 256), (256, 256)),
+            (_BOXES, (300, 600), (256, 192)),
+        ],
+        hints=(
+            "One scale serves both axes: the smaller of the two ratios. The bars share what is left over equally.",
+            "The way in was scale, then shift. So the way out is shift, then scale.",
+        ),
+        mistakes={
+            "This undoes a stretch. A letterbox has one scale, and bars.": lambda b, photo, size: stretch(
+                Size(*size), Size(*photo)
+            ).boxes(b),
+            "The bars are still in it: subtract them before you divide.": lambda b, photo, size: (
+                b / min(size[0] / photo[0], size[1] / photo[1])
+            ).clip(0, photo * 2),
+            "A box that reaches into a bar must be clipped to the photograph.": _undo,
+        },
+    ),
+    "9.3": Exercise(
+        solution=tile_label,
+        reference=_label_of_the_package,
+        cases=lambda: [
+            ((0.8, 0.7, 0.2, 0.1), 0, (0.6, 0.5)),
+            ((0.2, 0.8, 0.2, 0.2), 1, (0.3, 0.7)),
+            ((0.4, 0.2, 0.4, 0.2), 2, (0.6, 0.5)),
+            ((0.5, 0.5, 0.4, 0.4), 3, (0.4, 0.55)),
+            ((0.25, 0.8, 0.4, 0.2), 0, (0.6, 0.5)),
+            ((0.9, 0.9, 0.1, 0.1), 3, (0.6, 0.5)),
+        ],
+        hints=(
+            "The top-left picture moves by (x − 1, y − 1), and the bottom-right one by (x, y).",
+            "A centre and a size cannot be clipped. Go to corners, clip those to 0..1, and come back.",
+        ),
+        mistakes={
+            "This shrinks the picture into its tile. A mosaic only slides it.": _shrunk_label,
+            "The box was moved but not clipped. Clipping changes its centre as well as its size.": _unclipped_label,
+            "Tiles 1 and 2 are swapped: 1 is the top right.": lambda label, tile, cut: tile_label(
+                label, (0, 2, 1, 3)[tile], cut
+            ),
+            "A sliver was kept. Compare the area that is left with the area before.": lambda label, tile, cut: (
+                _label_of_the_package(label, tile, cut, 0)
+            ),
+        },
+    ),
+    "9.4": Exercise(
+        solution=drop_chance,
+        reference=_block_by_block,
+        cases=lambda: [(2, 3, 0.3, 1), (3, 4, 0.3, 2), (6, 8, 0.1, 3), (24, 32, 0.2, 7)],
+        hints=(
+            "A unit survives only if *none* of the n blocks that could cover it is drawn. That has chance (1 − γ)ⁿ.",
+            "n is a count for the unit's row times a count for its column. It is 1 in a corner, and at most b².",
+        ),
+        mistakes={
+            "The chance is not the same everywhere: fewer blocks reach a unit near the border.": lambda h, w, p, b: (
+                np.full((h, w), p)
+            ),
+            "Adding up n chances of γ counts overlapping blocks twice.": _summed_chances,
+            "This γ is p / b². It lacks the correction for the places where no block fits.": lambda h, w, p, b: (
+                _block_by_block(h, w, p, b, border=False)
+            ),
+        },
+    ),
+}

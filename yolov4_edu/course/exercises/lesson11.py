@@ -1,0 +1,146 @@
+"""Lesson 11's exercises."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.optim.swa_utils import get_ema_multi_avg_fn
+
+from yolov4_edu.course.checker import Exercise
+from yolov4_edu.network import Conv, set_prior
+from yolov4_edu.training import Schedule
+
+
+def head_bias(anchors: int, classes: int, objects: float, rows: int, columns: int) -> Tensor:
+    p = objects / (anchors * rows * columns)
+    bias = torch.zeros(anchors, 5 + classes)
+    bias[:, 4] = math.log(p / (1 - p))
+    return bias.flatten()
+
+
+def late_cosine(update: int, updates: int, warmup: int, floor: float) -> float:
+    if update < warmup:
+        return update / warmup
+    progress = (update - warmup) / (updates - warmup)
+    return floor + (1 - floor) * (1 + math.cos(math.pi * progress)) / 2
+
+
+def synchronise(counts: Tensor, means: Tensor, variances: Tensor) -> tuple[Tensor, Tensor]:
+    shares = counts[:, None] / counts.sum()  # (G, 1)
+    mean = (shares * means).sum(0)
+    return mean, (shares * (variances + (means - mean) ** 2)).sum(0)
+
+
+def shares_in_average(decays: list[float]) -> list[float]:
+    shares = [1.0]
+    for decay in decays:
+        shares = [decay * share for share in shares] + [1 - decay]
+    return shares
+
+
+def _bias_of_the_package(anchors: int, classes: int, objects: float, rows: int, columns: int) -> Tensor:
+    predict = Conv(1, anchors * (5 + classes), norm=False)
+    set_prior(predict, classes, objects / anchors / rows / columns)
+    assert predict.conv.bias is not None
+    return predict.conv.bias.detach() * (torch.arange(anchors * (5 + classes)) % (5 + classes) < 5)
+
+
+def _two_schedules(update: int, updates: int, warmup: int, floor: float) -> float:
+    ramp, fall = Schedule(updates, "constant", warmup), Schedule(updates - warmup, "cosine", floor=floor)
+    return ramp(update) * fall(max(0, update - warmup))
+
+
+def _statistics_of_made_up_values(counts: Tensor, means: Tensor, variances: Tensor) -> tuple[Tensor, Tensor]:
+    """Half of a GPU's values at mean − std and half at mean + std have just those statistics."""
+    sides = [(means + sign * variances.sqrt()).repeat_interleave(counts // 2, 0) for sign in (-1, 1)]
+    return torch.cat(sides).mean(0), torch.cat(sides).var(0, correction=0)
+
+
+def _average_of_one_hot_weights(decays: list[float]) -> list[float]:
+    average, *later = torch.eye(len(decays) + 1)
+    for decay, weights in zip(decays, later, strict=True):
+        get_ema_multi_avg_fn(decay)([average], [weights], None)
+    return average.tolist()
+
+
+def _devices() -> list[tuple[Tensor, Tensor, Tensor]]:
+    means, variances = torch.tensor([(2.0, 0), (6, -1), (1, 3)]), torch.tensor([(1.0, 4), (1, 0.25), (9, 2)])
+    return [
+        (torch.tensor([2, 2]), means[:2, :1], variances[:2, :1]),
+        (torch.tensor([6, 2]), means[:2], variances[:2]),
+        (torch.tensor([96, 48, 144]), means, variances),
+    ]
+
+
+EXERCISES = {
+    "11.1": Exercise(
+        solution=head_bias,
+        reference=_bias_of_the_package,
+        cases=lambda: [(1, 1, 2.0, 2, 4), (3, 2, 5.0, 6, 8), (3, 80, 7.3, 13, 13)],
+        hints=(
+            "The head has anchors · rows · columns slots, and their probabilities must add up to `objects`.",
+            "Fill a tensor of shape (anchors, 5 + classes), then flatten it.",
+        ),
+        mistakes={
+            "Every bias got the prior, so every box starts as a speck.": lambda a, k, n, r, c: head_bias(a, k, n, r, c)[
+                4
+            ].repeat(a * (5 + k)),
+            "A cell has one slot for each anchor, and all of them count.": lambda a, k, n, r, c: head_bias(
+                a, k, n * a, r, c
+            ),
+            "The channels run anchor by anchor: all of one anchor's numbers, then the next's.": lambda a, *rest: (
+                head_bias(a, *rest).view(a, -1).T.flatten()
+            ),
+        },
+    ),
+    "11.2": Exercise(
+        solution=late_cosine,
+        reference=_two_schedules,
+        cases=lambda: [(update, 100, 20, 0.1) for update in (5, 20, 60, 100)] + [(1, 50, 0, 0.0), (33, 40, 10, 0.25)],
+        hints=(
+            "After the warm-up, let the progress run from 0 at update `warmup` to 1 at update `updates`.",
+            "The cosine has to cover only the distance from 1 to the floor.",
+        ),
+        mistakes={
+            "This cosine counts from update 0, as darknet's does, so it never reaches 1.": lambda u, n, w, f: Schedule(
+                n, "cosine", w, floor=f
+            )(u),
+            "The floor is missing: this ends at 0.": lambda u, n, w, f: late_cosine(u, n, w, 0),
+            "The floor was added on top, so the peak is above 1.": lambda u, n, w, f: (
+                late_cosine(u, n, w, 0) + f * (u >= w)
+            ),
+        },
+    ),
+    "11.3": Exercise(
+        solution=synchronise,
+        reference=_statistics_of_made_up_values,
+        cases=_devices,
+        hints=(
+            "Weight each GPU by its share of all the values.",
+            "A GPU's mean square is its variance plus its squared mean, and mean squares can be averaged.",
+        ),
+        mistakes={
+            "Averaging variances misses the spread *between* the GPUs' means.": lambda n, m, v: (
+                n.float() @ m / n.sum(),
+                n.float() @ v / n.sum(),
+            ),
+            "Every GPU got an equal say. One with more values must count for more.": lambda n, m, v: synchronise(
+                torch.ones_like(n), m, v
+            ),
+        },
+    ),
+    "11.4": Exercise(
+        solution=shares_in_average,
+        reference=_average_of_one_hot_weights,
+        cases=lambda: [([0.9],), ([0.5, 0.5, 0.5],), ([update / (update + 10) for update in range(1, 9)],), ([],)],
+        hints=(
+            "Before any update, the starting weights have a share of 1.",
+            "An update multiplies every earlier share by its decay, and takes what is left for itself.",
+        ),
+        mistakes={
+            "The decay is what the *old* average keeps.": lambda d: shares_in_average([1 - decay for decay in d]),
+            "The starting weights have a share too, and it comes first.": lambda d: shares_in_average(d)[1:],
+            "The order is reversed: the oldest comes first.": lambda d: shares_in_average(d)[::-1],
+        },
+    ),
+}

@@ -1,0 +1,106 @@
+"""Lesson 8: what do the four λs do to the loss, to the gradient, and to a short training run?"""
+
+from dataclasses import asdict, astuple
+from functools import partial
+
+import torch
+
+from yolov4_edu.course.explorer import WIDTH, Explorer, Frame, button, choice, slider
+from yolov4_edu.course.widgets.head_refit import RATES, Refit, balance, refit
+from yolov4_edu.data import demo_scene
+from yolov4_edu.drawing import Canvas, draw_boxes, style
+from yolov4_edu.training import Lambdas, Terms
+
+PRESETS = {
+    "CIoU only": Lambdas(coord=0, iou=2, obj=1, cls=1),
+    "darknet's 0.07": Lambdas(coord=0, iou=0.07, obj=1, cls=1),
+    "2 / 1 / 1 / 0.07": Lambdas(coord=2, obj=1, cls=1, iou=0.07),
+}
+REMEMBERED = 8  # refits in the table
+
+
+def shares(lambdas: Lambdas, sizes: dict[str, float]) -> dict[str, float]:
+    """Each term's part of the sum of λ·size. All are 0 if that sum is."""
+    weighted = {name: weight * sizes[name] for name, weight in asdict(lambdas).items()}
+    return {name: value / (sum(weighted.values()) or 1) for name, value in weighted.items()}
+
+
+class LambdaMixer(Explorer):
+    """The upper half follows the sliders at once. The lower half trains, so it waits for its button."""
+
+    title = "λ mixer: each term's value and gradient share, and a quick refit of the heads"
+
+    def __init__(self) -> None:
+        self.scene, first = demo_scene(), PRESETS["CIoU only"]
+        self.refits: dict[tuple[Lambdas, str], Refit] = {(first, "sgd"): refit(first, "sgd")}  # the latest is last
+        super().__init__(
+            **{name: slider(f"λ {name}", float(value), 0.0, 10.0, 0.01) for name, value in asdict(first).items()},
+            trained=choice("measure on", [("trained heads", True), ("new heads", False)]),
+            optimiser=choice("refit with", list(RATES)),
+            refit=button("Refit the heads", self.refit),
+            **{name: button(f"Preset: {name}", partial(self.set, **asdict(one))) for name, one in PRESETS.items()},
+        )
+
+    def lambdas(self) -> Lambdas:
+        """The sliders' values."""
+        return Lambdas(**{name: self[name] for name in Terms._fields})
+
+    def refit(self) -> None:
+        """Train new heads with the sliders' λs, and add the result to the table."""
+        key, pressed = (self.lambdas(), self["optimiser"]), self.controls["refit"]
+        pressed.disabled = True
+        try:
+            result = refit(*key)
+        finally:
+            pressed.disabled = False
+        earlier = [row for row in self.refits.items() if row[0] != key]
+        self.refits = dict([*earlier, (key, result)][-REMEMBERED:])
+        self.refresh()
+
+    def render(self) -> Frame:
+        canvas, lambdas = Canvas(WIDTH, 456), self.lambdas()
+        value, pull = balance(self["trained"])
+        of_loss, of_gradient = shares(lambdas, value), shares(lambdas, pull)
+        canvas.text((8, 16), "term", style.MUTED, size=12)
+        canvas.text((250, 16), "λ × value", style.MUTED, size=12, align="end")
+        for row, (name, weight) in enumerate(asdict(lambdas).items()):
+            product = f"{weight:.2f} × {value[name]:.1f} = {weight * value[name]:.1f}"
+            canvas.text((8, 44 + 28 * row), name, bold=True)
+            canvas.text((250, 44 + 28 * row), product, align="end")
+        self.draw_shares(canvas, 284, "share of the loss", of_loss)
+        self.draw_shares(canvas, 532, "share of the gradient", of_gradient)
+        canvas.line([(8, 156), (WIDTH - 8, 156)], style.FAINT, width=1)
+        self.draw_refits(canvas)
+
+        total = lambdas.total(Terms(**{name: torch.tensor(one) for name, one in value.items()}))
+        numbers = {"total": f"{total:.2f}"}
+        numbers |= {name: f"{value[name]:.2f}, gradient share {of_gradient[name]:.0%}" for name in value}
+        return Frame(canvas, numbers)
+
+    def draw_shares(self, canvas: Canvas, left: int, heading: str, parts: dict[str, float]) -> None:
+        """A bar for each term."""
+        canvas.text((left, 16), heading, style.MUTED, size=12)
+        bars = canvas.view((left, 30, left + 186, 142), (0, 1), (0, len(parts)), clip=False)
+        for row, (name, part) in enumerate(parts.items()):
+            bars.rect((0, row + 0.15, 1, row + 0.85), None, style.PANEL)
+            bars.rect((0, row + 0.15, part, row + 0.85), None, style.TERMS[name])
+            bars.text((1.03, row + 0.5), f"{part:.0%}", size=12)
+
+    def draw_refits(self, canvas: Canvas) -> None:
+        """What the latest refit finds in the lessons' scene, and the scores of the last few."""
+        latest = list(self.refits.values())[-1]
+        canvas.text((8, 176), "the latest refit's five best boxes", style.MUTED, size=12)
+        view = canvas.picture(self.scene.image, (8, 190, 352, 448))
+        draw_boxes(view, self.scene.boxes)
+        draw_boxes(view, latest.found.boxes[:5], latest.found.captions[:5], style.PREDICTION, "dashed")
+        rows = [(*Terms._fields, "with", "mean IoU", "AP")]
+        for (lambdas, optimiser), result in self.refits.items():
+            weights = [f"{weight:g}" for weight in astuple(lambdas)]
+            rows.append((*weights, optimiser, f"{result.mean_iou:.2f}", f"{result.ap:.2f}"))
+        for index, cells in enumerate(rows):
+            for x, text in zip((410, 460, 510, 560, 620, 710, 768), cells, strict=True):
+                colour = style.INK if index else style.MUTED
+                canvas.text((x, 176 + 27 * index), text, colour, size=12, align="end", bold=index == len(rows) - 1)
+        if (self.lambdas(), self["optimiser"]) not in self.refits:
+            note = f"These λs have not been tried with {self['optimiser']} yet."
+            canvas.text((768, 438), note, style.MUTED, size=12, align="end")

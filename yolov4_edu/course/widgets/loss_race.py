@@ -1,0 +1,113 @@
+"""Lesson 8: five box losses pull the same guess towards the same object. Which way does each go?"""
+
+from functools import lru_cache
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from yolov4_edu.boxes import cxcywh_to_xyxy, iou
+from yolov4_edu.course.explorer import WIDTH, Explorer, Frame, button, slider
+from yolov4_edu.course.movable_box import MovableBox
+from yolov4_edu.data import demo_scene
+from yolov4_edu.data.scenes import SIZE
+from yolov4_edu.drawing import Canvas, draw_boxes, style
+from yolov4_edu.drawing.marks import Dash
+from yolov4_edu.training.loss import OVERLAPS, squared_error
+
+STEPS = 160
+PREVIEW = 6  # steps that are quick enough to take while a box is being dragged
+FLAT = 1e-6  # a shorter gradient is rounding error, and is not stretched to a full step
+UNIT = 64  # the centre is optimised in units of this many pixels, and the size as its logarithm
+RUNNERS: dict[str, tuple[str, Dash]] = {
+    "squared": (style.SKY, "solid"),
+    "IoU": (style.INK, "dotted"),
+    "GIoU": (style.ORANGE, "solid"),
+    "DIoU": (style.PURPLE, "dashed"),
+    "CIoU": (style.BLUE, "solid"),
+}
+Box = tuple[float, ...]  # centre and size, in pixels
+
+
+def losses(boxes: Tensor, truth: Tensor) -> Tensor:
+    """Each runner's own loss, (5,), for its row of (5, 4) cxcywh boxes and one (4,) object."""
+    corners, true_corners = cxcywh_to_xyxy(boxes[1:]), cxcywh_to_xyxy(truth)
+    overlaps = [OVERLAPS[name.lower()](box, true_corners) for name, box in zip(list(RUNNERS)[1:], corners, strict=True)]
+    return torch.cat([squared_error(boxes[:1], truth[None], UNIT, SIZE), 1 - torch.stack(overlaps)])
+
+
+@lru_cache(16)
+def race(start: Box, truth: Box, rate: float, steps: int) -> Tensor:
+    """Every runner's cxcywh box before and after each step of gradient descent, (steps + 1, 5, 4).
+
+    All take steps of the same length, so only the directions of their gradients compete. The length falls from `rate`
+    to zero over `STEPS`: the IoU losses have a sharp bottom, which a fixed step would keep jumping over.
+    """
+    first, goal = (torch.tensor(box, dtype=torch.float64) for box in (start, truth))
+    t = torch.cat([first[:2] / UNIT, first[2:].log()]).repeat(len(RUNNERS), 1).requires_grad_()  # (5, 4)
+    path = [_boxes(t)]
+    for step in range(steps):
+        (gradient,) = torch.autograd.grad(losses(path[-1], goal).sum(), t)
+        t = t - rate * (1 - step / STEPS) * F.normalize(gradient, dim=1, eps=FLAT)
+        path.append(_boxes(t))
+    return torch.stack(path).detach()
+
+
+def _boxes(t: Tensor) -> Tensor:
+    return torch.cat([UNIT * t[:, :2], t[:, 2:].exp()], 1)
+
+
+class LossRace(Explorer):
+    """Dragging shows each loss's first steps at once. The whole race waits for the button."""
+
+    title = "Loss race: gradient descent on one box with the squared error, IoU, GIoU, DIoU and CIoU"
+
+    def __init__(self) -> None:
+        self.image = demo_scene().image // 3 + 170
+        self.truth, self.guess = MovableBox("object", 55, 100, 50, 60), MovableBox("guess", 190, 50, 80, 24)
+        rate = slider("step length", 0.08, 0.02, 0.3, 0.01)
+        self.raced = self.setup(rate.value)
+        super().__init__(step=slider("step", 40, 0, STEPS, 1), rate=rate, go=button("Race", self.go))
+
+    def setup(self, rate: float) -> tuple[Box, Box, float]:
+        """All that a race depends on."""
+        return tuple(self.guess.cxcywh.tolist()), tuple(self.truth.cxcywh.tolist()), rate
+
+    def go(self) -> None:
+        """Run the race from where the boxes are now."""
+        self.raced = self.setup(self["rate"])
+        self.refresh()
+
+    def render(self) -> Frame:
+        setup, canvas = self.setup(self["rate"]), Canvas(WIDTH, 452)
+        finished = setup == self.raced
+        self.controls["step"].disabled = not finished
+        path, step = race(*setup, STEPS if finished else PREVIEW), self["step"] if finished else PREVIEW
+        overlap = iou(cxcywh_to_xyxy(path), cxcywh_to_xyxy(self.truth.cxcywh))  # (steps + 1, 5)
+
+        scene = canvas.picture(self.image, (8, 8, 392, 296))
+        draw_boxes(scene, [self.truth.xyxy], ["object"])
+        draw_boxes(scene, [self.guess.xyxy], ["guess"], style.PREDICTION, "dashed")
+        plot = canvas.plot((440, 30, 764, 258), range(0, STEPS + 1, 40), (0, 0.5, 1), "step", "IoU with the object")
+        plot.line([(step, 0), (step, 1)], style.MUTED, width=1)
+        if not finished:
+            plot.text((STEPS / 2, 0.75), "Below are each loss's first steps.\nPress Race for the rest.", align="middle")
+        for index, (name, (colour, dash)) in enumerate(RUNNERS.items()):
+            curve = [(at, 0.01 + 0.98 * value) for at, value in enumerate(overlap[:, index].tolist())]  # off the frame
+            plot.line(curve, colour, width=2, dash=dash)
+            canvas.legend((8 + 154 * index, 318), [(f"{name}: {overlap[step, index]:.2f}", colour, dash)])
+            self.draw_runner(canvas, 8 + 154 * index, path[: step + 1, index], colour)
+
+        first = losses(path[0], self.truth.cxcywh).tolist()
+        numbers = {f"{name} loss of the guess": f"{value:.3f}" for name, value in zip(RUNNERS, first, strict=True)}
+        return Frame(canvas, numbers, [*self.truth.handles(scene), *self.guess.handles(scene)])
+
+    def draw_runner(self, canvas: Canvas, left: int, path: Tensor, colour: str) -> None:
+        """One loss's latest box, and the track of its centre."""
+        view = canvas.view((left, 332, left + 148, 443), (0, SIZE.width), (0, SIZE.height))
+        view.rect((0, 0, *SIZE), None, style.PANEL)
+        view.rect(self.guess.xyxy, style.FAINT, dash="dashed")
+        view.rect(self.truth.xyxy, style.TRUTH)
+        view.line(path[:, :2].tolist(), colour)
+        view.rect(cxcywh_to_xyxy(path[-1]).tolist(), style.PREDICTION, dash="dashed")
+        view.dot(path[-1, :2].tolist(), colour, 3)

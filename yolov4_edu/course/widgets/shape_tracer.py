@@ -1,0 +1,171 @@
+"""Lesson 2: what does each tensor of YOLOv4 cost, and where does a bad input size break?"""
+
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from yolov4_edu.course.explorer import WIDTH, Explorer, Frame, choice, slider
+from yolov4_edu.drawing import Canvas, style
+from yolov4_edu.network import Architecture, Conv, YOLOv4
+from yolov4_edu.network.models import named_spec
+from yolov4_edu.probes.cost import Costs, count_text, counting
+from yolov4_edu.probes.shapes import Step, Trace, shapes_text, trace_shapes
+
+PARTS = (
+    "backbone.stem",
+    *(f"backbone.stage{number}" for number in range(1, 6)),
+    "spp",
+    *(f"pan.{step}" for step in ("top_down4", "top_down3", "bottom_up4", "bottom_up5")),
+    *(f"head{level}" for level in (3, 4, 5)),
+)
+TOP, ROW, FOOTER = 30, 20, 112  # pixels of the table's heading, of each row, and of the panel under it
+
+
+class Unchecked(YOLOv4):
+    """YOLOv4 without the check at its door: a bad size goes on until a layer refuses it."""
+
+    def check(self, images: Tensor) -> None:
+        """Let every size in."""
+
+
+class Row(NamedTuple):
+    """One line of the table."""
+
+    name: str
+    shape: str  # of its output, without the batch axis
+    parameters: int
+    memory: int  # bytes
+    flops: int
+    colour: str
+
+
+@lru_cache(64)
+def measure(width: int, height: int, depth: float = 1.0, channels: float = 1.0) -> tuple[Trace, Costs]:
+    """One picture's way through every `Conv`, pool and upsampling, as far as it gets. Sides are in pixels."""
+    with torch.device("meta"):
+        model = Unchecked(replace(named_spec("yolov4"), architecture=Architecture(width=channels, depth=depth)))
+    holders = [name for name, module in model.named_modules() if not isinstance(module, Conv)]
+    with counting(model) as costs:
+        trace = trace_shapes(model, torch.empty(1, 3, height, width, device="meta"), expand=holders, strict=False)
+    trace.steps = [step for step in trace.steps if step.kind != "Identity"]  # a head's absent attention
+    return trace, costs
+
+
+def steps_of(trace: Trace, part: str) -> list[Step]:
+    """The steps that ran inside one of `PARTS`."""
+    return [step for step in trace.steps if f"{step.name}.".startswith(f"{part}.")]
+
+
+def broken_part(trace: Trace) -> str | None:
+    """The part that the pass stopped in. A concatenation is no module, so it is the part of the last step."""
+    return [part for part in PARTS if steps_of(trace, part)][-1] if trace.failure else None
+
+
+def rows_of(trace: Trace, costs: Costs, inside: str = "") -> list[Row]:
+    """A row for each part, or for each step `inside` one part. A part's memory is that of all its steps."""
+    names = [step.name for step in steps_of(trace, inside)] if inside else PARTS
+    rows, broken = [], broken_part(trace)
+    for name in names:
+        steps, cost = steps_of(trace, name), costs[name]
+        shape = shapes_text([steps[-1].outputs[0][1:]]) if steps else "not reached"
+        colour = {"back": style.BACKBONE, "head": style.HEAD}.get(name[:4], style.NECK) if steps else style.FAINT
+        if name == broken:
+            shape, colour = "breaks here", style.RED
+        rows.append(Row(name, shape, cost.parameters, sum(step.memory for step in steps), cost.flops, colour))
+    return rows
+
+
+class ShapeTracer(Explorer):
+    """The real modules, run on the meta device, for one float32 picture and 80 classes."""
+
+    title = "Shape tracer: every tensor's shape, memory and FLOPs, and where a bad size breaks"
+
+    def __init__(self) -> None:
+        super().__init__(
+            width=slider("input width", 416, 32, 1280, 32, live=False),
+            height=slider("input height", 416, 32, 1280, 32, live=False),
+            depth=slider("depth ×", 1.0, 0.25, 1.5, 0.25, live=False),
+            channels=slider("channels ×", 1.0, 0.125, 1.5, 0.125, live=False),
+            crop=slider("crop the width by", 0, 0, 31, 1, live=False),
+            inside=choice("look inside", [("the whole network", ""), *((part, part) for part in PARTS)]),
+        )
+
+    def render(self) -> Frame:
+        width, height = self["width"] - self["crop"], self["height"]
+        trace, costs = measure(width, height, self["depth"], self["channels"])
+        rows, broken = rows_of(trace, costs, self["inside"]), broken_part(trace)
+        bottom = TOP + ROW * max(len(rows), len(PARTS)) + 8
+        canvas = Canvas(WIDTH, bottom + FOOTER)
+        self.draw_table(canvas, rows)
+        canvas.line([(8, bottom), (WIDTH - 8, bottom)], style.FAINT, width=1)
+        if broken:
+            self.draw_break(canvas, bottom, trace[f"{broken}.lateral"], trace[f"{broken}.upsample"])
+        else:
+            self.draw_sides(canvas, bottom, trace, width)
+        largest, so_far = max(trace.steps, key=lambda step: step.memory), " so far" if broken else ""
+        numbers = {
+            "input": f"{width} × {height}",
+            "result": f"breaks in {broken}" if broken else "runs, but off the grid" if self["crop"] else "runs",
+            "parameters": f"{costs.parameters:,}",
+            f"FLOPs{so_far}": count_text(costs.flops),
+            f"all outputs{so_far}": count_text(sum(step.memory for step in trace.steps), "B"),
+            "largest": f"{largest.name}, {count_text(largest.memory, 'B')}",
+        }
+        return Frame(canvas, numbers)
+
+    def draw_table(self, canvas: Canvas, rows: list[Row]) -> None:
+        """Names and shapes, then three columns of bars, each scaled to its own largest."""
+        canvas.text((8, 14), self["inside"] or "part", bold=True, size=12)
+        canvas.text((268, 14), "out, C×H×W", bold=True, size=12, align="end")
+        if not rows:
+            canvas.text((8, TOP + ROW / 2), "The pass never gets this far.", style.MUTED, size=12)
+        for index, row in enumerate(rows):
+            y, ink = TOP + ROW * (index + 0.5), {style.RED: style.RED, style.FAINT: style.MUTED}.get(row.colour)
+            if index % 2 == 0:
+                canvas.rect((4, y - ROW / 2, WIDTH - 4, y + ROW / 2), None, style.PANEL)
+            canvas.text((8, y), row.name.removeprefix(f"{self['inside']}."), ink or style.INK, size=12)
+            canvas.text((268, y), row.shape, ink or style.INK, size=12, align="end", bold=ink == style.RED)
+        columns = {
+            "memory of outputs": ([row.memory for row in rows], "B"),
+            "FLOPs": ([row.flops for row in rows], ""),
+            "parameters": ([row.parameters for row in rows], ""),
+        }
+        for column, (heading, (values, unit)) in enumerate(columns.items()):
+            left = 286 + 164 * column
+            canvas.text((left + 8, 14), heading, bold=True, size=12)
+            for index, (row, value) in enumerate(zip(rows, values, strict=True)):
+                y = TOP + ROW * (index + 0.5)
+                canvas.text((left + 60, y), count_text(value, unit) if value else "–", size=12, align="end")
+                canvas.rect((left + 66, y - 6, left + 66 + 90 * value / max(*values, 1), y + 6), None, row.colour)
+
+    def draw_sides(self, canvas: Canvas, top: float, trace: Trace, width: int) -> None:
+        """The width of the map after each halving, and whether the cells still cover the picture exactly."""
+        sides = [steps_of(trace, part)[-1].outputs[0][3] for part in PARTS[:6]]
+        canvas.text((8, top + 18), "The width, stage by stage", bold=True, size=12)
+        for level, side in enumerate(sides):
+            left, exact = 8 + 134 * level, side * 2**level == width
+            label = f"{side}\nstride {2**level}"
+            canvas.block((left, top + 34, left + 94, top + 76), label, style.BACKBONE if exact else style.RED)
+            if level:
+                canvas.arrow([(left - 40, top + 55), (left, top + 55)])
+        note = f"{sides[-1]} cells of 32 pixels cover {32 * sides[-1]}"
+        if 32 * sides[-1] != width:
+            note += f", but there are {width}. Nothing breaks, yet Network.check refuses this size."
+        canvas.text((8, top + 96), note, style.MUTED, size=12)
+
+    def draw_break(self, canvas: Canvas, top: float, lateral: Step, upsample: Step) -> None:
+        """The two maps that the concatenation was given, with a row of cells from each."""
+        fine, coarse, doubled = lateral.outputs[0][3], upsample.inputs[0][3], upsample.outputs[0][3]
+        heading = f"The backbone halved {fine} columns to {coarse}. Doubled, they are {doubled}, and torch.cat refuses."
+        canvas.text((8, top + 18), heading, style.RED, bold=True, size=12)
+        for step, y, colour in ((lateral, top + 38, style.BACKBONE), (upsample, top + 72, style.NECK)):
+            columns = step.outputs[0][3]
+            canvas.text((8, y + 12), step.name.rpartition(".")[2], size=12)
+            canvas.text((190, y + 12), shapes_text([step.outputs[0][1:]]), size=12, align="end")
+            cells = canvas.view((200, y, WIDTH - 8, y + 24), (0, doubled), (0, 1), clip=False)
+            for column in range(columns):
+                fill = style.tint(colour, 0.5) if column < fine else style.RED
+                cells.rect((column, 0, column + 1, 1), style.PAPER, fill, width=0.8)
