@@ -12,6 +12,8 @@ dependencies:
   - matplotlib-base>=3.9
   - nbval>=0.11
   - numpy>=2
+  - onnx>=1.17
+  - onnxruntime>=1.20
   - pillow>=10.1
   - pooch>=1.8
   - py-opencv>=4.10

@@ -2,12 +2,18 @@ import json
 import sys
 
 import cv2
+import numpy as np
+import onnxruntime
 import pytest
+import torch
 
+from tests.data import layouts
 from tests.support import real, write_coco
 from yolov4_edu import NANO, load
 from yolov4_edu.cli import main
 from yolov4_edu.data import demo_scene, shapes
+from yolov4_edu.inference.video import Video
+from yolov4_edu.training.run_folder import RunFolder
 
 
 @pytest.fixture
@@ -78,6 +84,12 @@ def test_detect_overwrites_nothing_and_goes_on_past_a_bad_file(run, tmp_path):
         ("train --data shapes --out o", "which model"),
         ("train --data shapes --model yolov4-nano --epochs 0 --out o", "epochs must be"),
         ("train --data shapes --model yolov4-nano --resize crop --out o", "unknown resizing"),
+        ("train --data shapes --model yolov4-nano --trick magic --out o", "unknown trick"),
+        ("train --data shapes --model yolov4-nano --attention se --out o", "unknown attention"),
+        ("train --data shapes --model yolov4-nano --init zeros --out o", "unknown initialisation"),
+        ("inspect .", "holds no COCO JSON, YOLO text or Pascal VOC XML"),
+        ("export --weights nano --out best.safetensors", "ends in .onnx"),
+        ("detect . --weights nano --out o", "holds no pictures"),
         ("fetch yolov9.weights", "no download called"),
     ],
 )
@@ -94,3 +106,65 @@ def test_lab_never_overwrites_a_changed_lesson(run, tmp_path):
     assert "Kept your version of 01_tour.ipynb" in run("lab mine --copy-only")[1]
     assert (tmp_path / "mine/01_tour.ipynb").read_text() == "my notes"
     assert "](figures/" in (tmp_path / "mine/07_assignment.ipynb").read_text(encoding="utf-8")
+
+
+def test_inspect_counts_draws_and_lists_every_problem(run, tmp_path):
+    layouts.yolo_ultralytics(tmp_path / "set")
+    status, out, _ = run("inspect set --json")
+    splits = {"train": {"images": 3, "boxes": 3}, "val": {"images": 2, "boxes": 3}}
+    assert (status, json.loads(out)) == (0, {"classes": list(layouts.CLASSES), "splits": splits})
+    assert not (tmp_path / "runs").exists()
+    (tmp_path / "set/labels/val/d.txt").write_text("7 .5 .5 .1 .1\n0 50 50 10 10\n")
+    status, out, err = run("inspect set --model yolov4-tiny")
+    assert status == 1 and "d.txt, line 1: class 7" in err and "d.txt, line 2: 50 looks like pixels" in err
+    assert out.splitlines()[6].split() == ["1", "0", "红细胞"]
+    assert all(cv2.imread(f"runs/inspect/set/{name}.png").std() > 10 for name in ("samples", "sizes"))
+
+
+def test_from_an_unsplit_folder_with_every_trick_to_an_exported_model(run, tmp_path):
+    for index in range(6):
+        layouts.picture(tmp_path / f"set/{index}.jpg")
+        layouts.write(tmp_path / f"set/{index}.xml", layouts.voc_text(layouts.TRUTH["train"]["a"], ""))
+    train = "train --data set --model yolov4-nano --size 64 --out run"
+    tricks = "--trick sat --trick cmbn --trick mixup --trick dropblock --subdivisions 2"
+    status, _, err = run(f"{train} --epochs 1 {tricks} --attention sam --activation swish --init he")
+    assert status == 0 and "a seeded 1 of its 6" in err
+    assert "started with" in run(f"{train} --resume --trick sat")[2]
+    assert "not started with --activation relu" in run(f"{train} --resume --activation relu")[2]
+    assert run(f"{train} --resume --epochs 2")[0] == 0
+    assert len(RunFolder("run").read_state()[1]["extras"]) == 4
+    model = load("run/last.safetensors")
+    assert (model.spec.architecture.attention, model.spec.architecture.backbone_activation) == ("sam", "swish")
+    kernel = model.head5.mix.conv.weight
+    assert kernel.std().item() == pytest.approx((2 / kernel[0].numel()) ** 0.5, rel=0.1)
+    status, _, err = run("eval --weights run/last.safetensors --data set")
+    assert status == 0 and "a seeded 1 of its 6" in err
+    assert run("export --weights run/last.safetensors --out m.onnx")[0] == 0
+    images = torch.rand(2, 3, 32, 96)
+    heads = onnxruntime.InferenceSession("m.onnx").run(None, {"images": images.numpy()})
+    torch.testing.assert_close(list(map(torch.from_numpy, heads)), model(images), atol=1e-3, rtol=0)
+    assert "there already" in run("export --weights nano --out m.onnx")[2]
+
+
+def test_detect_in_video_whole_cut_short_and_false(run, tmp_path):
+    writer = cv2.VideoWriter("clip.avi", cv2.VideoWriter.fourcc(*"MJPG"), 12, (256, 192))
+    for frame in [demo_scene().image[..., ::-1]] * 3 + [np.zeros((192, 256, 3), np.uint8)] * 3:
+        writer.write(frame)
+    writer.release()
+    content = (tmp_path / "clip.avi").read_bytes()
+    layouts.write(tmp_path / "in/我的 100%d.AVI", content)
+    layouts.write(tmp_path / "in/cut.avi", content[: len(content) // 2])
+    layouts.write(tmp_path / "in/page.mp4", "<html>")
+    status, out, _ = run("detect in --weights nano --score 0.5 --out out --json")
+    report = json.loads(out)
+    assert status == 1 and report == json.loads((tmp_path / "out/detections.json").read_bytes())
+    assert ["cut short" in report["failed"][0]["error"], "not a video" in report["failed"][1]["error"]] == [True, True]
+    whole = report["results"][-1]
+    assert [len(frame) for frame in whole["frames"]] == [5, 5, 5, 0, 0, 0]
+    written = Video(tmp_path / "out" / whole["output"])
+    assert (written.fps, written.size, len(list(written))) == (12, (256, 192), 6)
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+        "cut.mp4",
+        "detections.json",
+        "我的 100%d.mp4",
+    ]

@@ -11,6 +11,7 @@ from tests.support import reference
 from yolov4_edu import build, load
 from yolov4_edu.darknet import build_from_cfg, read_cfg, save_weights
 from yolov4_edu.darknet.proof import recording, seed_weights, seeded_input
+from yolov4_edu.inference import prepare
 from yolov4_edu.network import decode
 
 CLOSE = {"atol": 2e-4, "rtol": 2e-4}
@@ -27,7 +28,8 @@ def test_named_modules_against_the_bundled_recording(name, tmp_path):
     save_weights(seed_weights(build(name), run.seed), tmp_path / "a.weights")
     assert sha256(tmp_path / "a.weights") == run.sha256
     model = load(tmp_path / "a.weights")
-    torch.testing.assert_close(model(run.images), run.heads, **CLOSE)
+    for network in (model, prepare(model)):
+        torch.testing.assert_close(network(run.images), run.heads, **CLOSE)
     save_weights(model, tmp_path / "a.weights")
     assert sha256(tmp_path / "a.weights") == run.sha256
     (tmp_path / "a.weights").unlink()
@@ -46,14 +48,15 @@ def test_every_recorded_case(name, tmp_path):
     assert models[0].spec.resize == ("letterbox" if name == "yolov4-csp" else "stretch")
     cases = [case for case in manifest["cases"] if case["model"] == name]
     assert cases
+    networks = [*models, *map(prepare, models)]
     for case in cases:
         expected, size = np.load(reference(f"forward/{case['file']}")), (case["width"], case["height"])
-        for model in models:
-            heads = model(seeded_input(*size, case["input_seed"]))
+        for network in networks:
+            heads = network(seeded_input(*size, case["input_seed"]))
             assert len(heads) == len(expected["yolo_layers"])
             for index, head in enumerate(heads):
                 np.testing.assert_allclose(head[0], expected[f"head{index}"], **CLOSE)
-            table = decode(heads, model.spec.decoding)[0].numpy()
+            table = decode(heads, models[0].spec.decoding)[0].numpy()
             table[:, :4] /= size * 2
             table[:, 5:] *= table[:, 4:5]
             np.testing.assert_allclose(table, expected["decoded"], **CLOSE)

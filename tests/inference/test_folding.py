@@ -3,8 +3,8 @@ import torch
 from torch import nn
 
 from tests.support import SMALL_CFG
-from yolov4_edu import InputError, build, load, save
-from yolov4_edu.darknet import build_from_cfg, load_weights, save_weights
+from yolov4_edu import InputError, build, save
+from yolov4_edu.darknet import build_from_cfg, save_weights
 from yolov4_edu.darknet.proof import TOLERANCE, recording, seed_weights
 from yolov4_edu.inference.folding import fold_batch_norm
 
@@ -44,9 +44,7 @@ def test_a_model_in_training_is_folded_as_in_eval_mode_and_left_alone(kind):
 def test_a_folded_model_never_comes_back_from_a_file_as_another_model(tmp_path):
     model = build("yolov4-nano", 2)
     folded = fold_batch_norm(model)
-    with pytest.raises(InputError):
-        save(folded, tmp_path / "a.safetensors")
-        load(tmp_path / "a.safetensors")
-    with pytest.raises(InputError):
-        save_weights(folded, tmp_path / "a.weights")
-        load_weights(model, tmp_path / "a.weights")
+    for write in (save, save_weights):
+        with pytest.raises(InputError, match="folded"):
+            write(folded, tmp_path / "a")
+    assert not (tmp_path / "a").exists()

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from tests.support import reference
 from yolov4_edu.boxes import cxcywh_to_xyxy
 from yolov4_edu.inference import nms
+from yolov4_edu.inference.block_nms import block_nms
 
 VARIANTS = {
     "default": ("greedy", 1),
@@ -64,3 +65,21 @@ def test_soft_nms_by_hand(kind, lowered):
 
 def test_nothing():
     assert [len(part) for part in nms(torch.zeros(0, 4), torch.zeros(0))] == [0, 0]
+    assert len(block_nms(torch.zeros(0, 4), torch.zeros(0), torch.zeros(0).long())) == 0
+
+
+@given(st.integers(0, 10**6), st.integers(1, 400), st.integers(1, 6), st.sampled_from([0, 0.2, 0.45, 0.8, 1]))
+def test_the_fast_one_keeps_the_same_boxes_with_ties_and_twins(seed, count, classes, threshold):
+    rng = np.random.default_rng(seed)
+    low = rng.integers(0, 12, (count, 2))
+    boxes = torch.from_numpy(np.hstack([low, low + rng.integers(0, 20, (count, 2))]).astype(float))
+    scores, labels = (
+        torch.from_numpy(rng.integers(1, 50, count) / 50),
+        torch.from_numpy(rng.integers(classes, size=count)),
+    )
+    assert block_nms(boxes, scores, labels, threshold).tolist() == nms(boxes, scores, labels, threshold)[0].tolist()
+
+
+def test_the_fast_one_follows_a_long_chain():
+    boxes = torch.tensor([0.0, 0, 10, 10]) + torch.arange(300)[:, None] * torch.tensor([3, 0, 3, 0])
+    assert block_nms(boxes, -torch.arange(300.0), torch.zeros(300).long()).tolist() == list(range(0, 300, 2))

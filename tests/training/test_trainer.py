@@ -144,3 +144,28 @@ def test_other_classes_keep_all_but_the_last_convolutions():
         starting_model(DATA, "yolov4-tiny", NANO)
     with pytest.raises(InputError, match="goes with the scaled recipe"):
         starting_model(DATA, weights=NANO, recipe="darknet")
+
+
+def test_pretrained_layers_move_at_their_share_of_the_rate_after_resuming_too(tmp_path):
+    data = replace(DATA, classes=tuple("abcdef"))
+    model = starting_model(data, weights=NANO, size="96x64")
+    before, settings = copy.deepcopy(model), Settings(epochs=1, lr=0.01, schedule="constant", weight_decay=0)
+    Trainer(model, data, settings, tmp_path, device="cpu").fit(0)
+    run = Trainer.resume(tmp_path, data, device="cpu")
+    run.fit(1)  # Adam's first step moves every weight by exactly the rate
+    for name, rate in (("head3.mix.conv.weight", 0.01 * settings.pretrained_rate), ("head3.predict.conv.weight", 0.01)):
+        step = run.learner.model.get_parameter(name) - before.get_parameter(name)
+        assert step.abs().max().item() == pytest.approx(rate, rel=1e-3)
+
+
+@pytest.mark.parametrize(("images", "batch"), [(10, 4), (205, 8), (3, 8), (16, 8)])
+def test_the_plan_knows_each_batchs_size(images, batch):
+    plan = Plan(images, load(NANO).spec, Settings(epochs=2, batch=batch))
+    assert [len(draws) for draws in plan.draws(0, plan.updates)] == list(map(plan.batch_at, range(plan.updates)))
+
+
+@pytest.mark.cuda
+def test_on_a_gpu_every_updates_loss_is_logged():
+    run = trainer(options={"device": "cuda"}, epochs=1, batch=1)
+    run.fit(9)
+    assert len(run.losses) == 9 and not run.logbook.waiting

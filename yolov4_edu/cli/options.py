@@ -8,10 +8,14 @@ from typing import Annotated, Any
 from typer import Option
 
 from yolov4_edu.checkpoint import NANO
-from yolov4_edu.data import Dataset, downloads, open_dataset
+from yolov4_edu.data import Dataset, downloads, open_dataset, with_validation
 from yolov4_edu.errors import require
+from yolov4_edu.training.team import Team
 
-Data = Annotated[str, Option(help="A data set's folder; or shapes, the generated set; or coco-mini, once fetched.")]
+DATA_HELP = "A data set's folder; or shapes, the generated set; or coco-mini, once fetched."
+Data = Annotated[str, Option(help=DATA_HELP)]
+Format = Annotated[str | None, Option(help="coco, yolo or voc, for a folder that has labels of more than one kind.")]
+Compile = Annotated[bool, Option("--compile", help="Use torch.compile: slow to start, then faster.")]
 InputSize = Annotated[str | None, Option(help="N or WIDTHxHEIGHT, in multiples of 32. By default the model's own.")]
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps. By default the best there is.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
@@ -19,7 +23,13 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object on standard 
 
 def note(text: str) -> None:
     """Tell the user something without touching standard output, which may be JSON."""
-    print(text, file=sys.stderr, flush=True)
+    if Team.current().leads:
+        print(text, file=sys.stderr, flush=True)
+
+
+def on_terminal() -> bool:
+    """Whether anyone would see a progress bar."""
+    return sys.stderr.isatty() and Team.current().leads
 
 
 def print_json(value: Any) -> None:
@@ -35,9 +45,11 @@ def locate(name: str) -> Path:
     return NANO if name == "nano" else downloads.path_of(name)
 
 
-def read_data(name: str) -> Dataset:
-    """Open a data set and say what was repaired."""
-    data = open_dataset(name if name == "shapes" else locate(name))
+def read_data(name: str, format: str | None, *, needs_val: bool) -> Dataset:
+    """Open a data set and say what was repaired or held out."""
+    data = open_dataset(name if name == "shapes" else locate(name), format, on_terminal())
+    if needs_val and "train" in data.splits:
+        data = with_validation(data)
     for text in data.notes:
         note(f"{data.name}: {text}")
     return data

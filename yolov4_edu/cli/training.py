@@ -2,18 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Exit, Option
 
-from yolov4_edu.cli.options import Data, Device, InputSize, Json, locate, note, print_json, read_data
+from yolov4_edu.cli.options import Compile, Data, Device, Format, InputSize, Json, locate, note, print_json, read_data
 from yolov4_edu.data import Augment, Dataset
-from yolov4_edu.devices import pick_device
 from yolov4_edu.errors import require
-from yolov4_edu.training import Lambdas, Settings, Trainer, starting_model
+from yolov4_edu.training import Lambdas, Settings, Trainer, Trick, starting_model, teamwork
 from yolov4_edu.training.run_folder import RunFolder
 from yolov4_edu.training.start import require_same_layers
+from yolov4_edu.tricks import TRICKS, initialise
+
+ARCHITECTURE = {"activation": "backbone_activation", "neck_activation": "neck_activation", "attention": "attention"}
 
 
 def _setting(text: str, default: object, *flags: str) -> Any:
@@ -31,24 +34,35 @@ def _changed(settings: Settings, given: Mapping[str, Any]) -> Settings:
     )
 
 
+def _tricks(names: list[str]) -> list[Trick]:
+    for name in names:
+        require(name in TRICKS, f"unknown trick {name!r}; choose from {', '.join(TRICKS)}")
+    return [kind() for name, kind in TRICKS.items() if name in names]
+
+
 def _begin(data: Dataset, out: Path, given: Mapping[str, Any], **options: Any) -> Trainer:
-    RunFolder(out).require_unused()
-    settings = _changed(Settings(), given)
+    settings, tricks = _changed(Settings(), given), _tricks(given.get("trick", []))
     model, weights = (locate(given[key]) if key in given else None for key in ("model", "weights"))
     choices = {key: given[key] for key in ("size", "resize", "recipe") if key in given}
+    choices |= {field: given[key] for key, field in ARCHITECTURE.items() if key in given}
+    if "init" in given:
+        choices["initialise"] = partial(initialise, scheme=given["init"], seed=settings.seed)
     network = starting_model(data, model, weights, seed=settings.seed, say=note, **choices)
     if weights and options["device"].type == "cpu" and "freeze_backbone" not in given:
         note("The backbone is frozen, which is the default with --weights on a CPU; --no-freeze-backbone trains it too")
         settings = replace(settings, freeze_backbone=True)
-    return Trainer(network, data, settings, out, **options)
+    return Trainer(network, data, settings, out, tricks=tricks, **options)
 
 
 def _resume(data: Dataset, out: Path, given: Mapping[str, Any], **options: Any) -> Trainer:
-    trainer = Trainer.resume(out, data, epochs=given.get("epochs"), **options)
+    stored = RunFolder(out).read_state()[1]["extras"]
+    tricks = _tricks(given.get("trick") or [name for name, kind in TRICKS.items() if repr(kind()) in stored])
+    trainer = Trainer.resume(out, data, epochs=given.get("epochs"), tricks=tricks, **options)
     spec = trainer.model.spec
     if "model" in given:
         require_same_layers(spec, locate(given["model"]), out)
     own = {"size": spec.size, "resize": spec.resize, "recipe": spec.decoding.kind}
+    own |= {key: getattr(spec.architecture, field) for key, field in ARCHITECTURE.items()}
     for name, value in given.items():
         asked = spec.input_size(value) if name == "size" else value
         same = own.get(name, asked) == asked and _changed(trainer.settings, {name: value}) == trainer.settings
@@ -57,12 +71,34 @@ def _resume(data: Dataset, out: Path, given: Mapping[str, Any], **options: Any) 
     return trainer
 
 
+def _run(trainer: Trainer, folder: RunFolder, as_json: bool) -> None:
+    spec, dataset = trainer.model.spec, trainer.data
+    where = trainer.device if trainer.team.size == 1 else f"{trainer.team.size} processes ({trainer.device.type})"
+    note(
+        f"Training on {len(dataset['train'])} images of {dataset.name} at {spec.size}, on {where}: "
+        f"the {spec.decoding.kind} recipe, {trainer.settings.epochs} epochs of {trainer.plan.per_epoch} updates"
+    )
+    try:
+        history = trainer.fit(progress=True, say=note if as_json else lambda text: print(text, flush=True))
+    except KeyboardInterrupt:
+        note("Stopped. The same command with --resume goes on.")
+        raise Exit(130) from None
+    best = max(reversed(history), key=lambda row: row["AP"])
+    if not trainer.team.leads:
+        return
+    if as_json:
+        print_json(best)
+    else:
+        print(f"{folder.best} is from epoch {best['epoch']}: AP {best['AP']:.3f}, AP50 {best['AP50']:.3f} on val")
+
+
 def train(
     data: Data,
     out: Annotated[Path, Option(help="The run's folder. An earlier run is never overwritten.")],
     model: Annotated[str | None, Option(help="yolov4, yolov4-tiny, yolov4-nano, or a .cfg file.")] = None,
     weights: Annotated[str | None, Option(help="Start from a checkpoint or a whole or partial .weights file.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out, with its own settings.")] = False,
+    format: Format = None,
     size: InputSize = None,
     resize: Annotated[str | None, _setting("stretch or letterbox.", "stretch")] = None,
     recipe: Annotated[str | None, Option(help="darknet or scaled. Trained weights keep their own.")] = None,
@@ -71,6 +107,9 @@ def train(
     subdivisions: Annotated[int | None, _setting("Passes to an update; saves memory.", Settings.subdivisions)] = None,
     optimiser: Annotated[str | None, _setting("adamw or sgd.", Settings.optimiser)] = None,
     lr: Annotated[float | None, _setting("The peak learning rate.", "by the model's size")] = None,
+    pretrained_rate: Annotated[
+        float | None, _setting("Its share for trained layers.", Settings.pretrained_rate)
+    ] = None,
     schedule: Annotated[str | None, _setting("cosine, steps, poly or constant.", Settings.schedule)] = None,
     warmup: Annotated[float | None, _setting("The warm-up's share of the run.", Settings.warmup)] = None,
     lambda_coord: Annotated[float | None, _setting("Weight of the squared error.", Lambdas.coord)] = None,
@@ -85,33 +124,27 @@ def train(
     multi_scale: Annotated[bool | None, _setting("Vary the input size.", "off")] = None,
     freeze_backbone: Annotated[bool | None, _setting("Train only neck and heads.", "with --weights on a CPU")] = None,
     mixed_precision: Annotated[bool | None, _setting("Compute in 16 bits.", "on CUDA")] = None,
+    trick: Annotated[list[str] | None, Option(help=f"{', '.join(TRICKS)}; give it again for another.")] = None,
+    attention: Annotated[str | None, _setting("sam puts modified SAM before each head.", "none")] = None,
+    activation: Annotated[str | None, _setting("The backbone's: mish, leaky, relu, swish...", "the model's")] = None,
+    neck_activation: Annotated[str | None, _setting("That of the neck and the heads.", "leaky")] = None,
+    init: Annotated[str | None, _setting("Fresh kernels: pytorch, xavier, he or darknet.", "pytorch")] = None,
     seed: Annotated[int | None, _setting("Decides all that is random.", Settings.seed)] = None,
     device: Device = None,
     workers: Annotated[int | None, Option(min=0, help="Loader processes. By default none on a CPU.")] = None,
+    compile: Compile = False,
     as_json: Json = False,
 ) -> None:
     """Train a detector. After each epoch it writes last.safetensors, best.safetensors, metrics.csv and curves.png."""
     given = {name: value for name, value in locals().items() if value is not None}
-    dataset, folder = read_data(data), RunFolder(out)
-    start = _resume if resume and folder.state.exists() else _begin
-    if resume and start is _begin:
-        require(
-            not folder.last.exists(), f"{out} has no {folder.state.name}; start a new run with --weights {folder.last}"
-        )
-        note(f"{out} holds no run yet, so this one starts from the beginning")
-    trainer = start(dataset, out, given, device=pick_device(device), workers=workers)
-    spec = trainer.model.spec
-    note(
-        f"Training on {len(dataset['train'])} images of {dataset.name} at {spec.size}, on {trainer.device}: "
-        f"the {spec.decoding.kind} recipe, {trainer.settings.epochs} epochs of {trainer.plan.per_epoch} updates"
-    )
-    try:
-        history = trainer.fit(progress=True, say=note if as_json else lambda text: print(text, flush=True))
-    except KeyboardInterrupt:
-        note("Stopped. The same command with --resume goes on.")
-        raise Exit(130) from None
-    best = max(reversed(history), key=lambda row: row["AP"])
-    if as_json:
-        print_json(best)
-    else:
-        print(f"{folder.best} is from epoch {best['epoch']}: AP {best['AP']:.3f}, AP50 {best['AP50']:.3f} on val")
+    with teamwork(device) as chosen:
+        folder = RunFolder(out)
+        start = _resume if resume and folder.state.exists() else _begin
+        if start is _begin:
+            lost = f"{out} has no {folder.state.name}; start a new run with --weights {folder.last}"
+            require(not (resume and folder.last.exists()), lost)
+            folder.require_unused()  # before the data is read, which can take minutes
+            if resume:
+                note(f"{out} holds no run yet, so this one starts from the beginning")
+        dataset = read_data(data, format, needs_val=True)
+        _run(start(dataset, out, given, device=chosen, workers=workers, compile=compile), folder, as_json)

@@ -38,7 +38,9 @@ class Findings:
         """Raise `InputError` with the first problem, if there is one."""
         if self.problems:
             more = len(self.problems) - 1
-            raise InputError(self.problems[0] + (f"\nand {more} more; `yolov4-edu inspect` lists them all" if more else ""))
+            raise InputError(
+                self.problems[0] + (f"\nand {more} more; `yolov4-edu inspect` lists them all" if more else "")
+            )
 
 
 def checked(objects: Objects, size: Size, source: Path, places: Sequence[str], findings: Findings) -> Objects:
@@ -54,7 +56,9 @@ def checked(objects: Objects, size: Size, source: Path, places: Sequence[str], f
     bad = np.zeros(len(boxes), bool)
     for fault, rows in faults.items():
         for row in np.flatnonzero(rows & ~bad):
-            findings.problems.append(f"{source}, {places[row]}: the box with corners {boxes[row].round(2).tolist()} {fault}")
+            findings.problems.append(
+                f"{source}, {places[row]}: the box with corners {boxes[row].round(2).tolist()} {fault}"
+            )
         bad |= rows
     keep = ~bad & (clipped[:, 2:] > clipped[:, :2]).all(1)
     findings.repairs["boxes dropped for having no area"] += int((~bad & ~keep).sum())

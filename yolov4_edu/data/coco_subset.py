@@ -15,8 +15,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from yolov4_edu.data.formats.coco import without_masks
 from yolov4_edu.data.downloads import COCO_MINI, Download, data_folder, download, mirror, path_of
+from yolov4_edu.data.formats.coco import without_masks
 from yolov4_edu.data.images import read_image
 from yolov4_edu.data.names import COCO_CLASSES, match_classes
 from yolov4_edu.errors import InputError, require

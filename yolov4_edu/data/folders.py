@@ -49,7 +49,10 @@ def _measure(images: list[Path], findings: Findings, progress: bool) -> dict[Pat
         return sizes, own
 
     batches, sizes = [images[start : start + 32] for start in range(0, len(images), 32)], {}
-    with ThreadPoolExecutor(THREADS) as pool, tqdm(desc="checking", total=len(images), leave=False, disable=not progress) as bar:
+    with (
+        ThreadPoolExecutor(THREADS) as pool,
+        tqdm(desc="checking", total=len(images), leave=False, disable=not progress) as bar,
+    ):
         for batch, (measured, own) in zip(batches, pool.map(measure, batches), strict=True):
             sizes |= measured
             findings.problems += own.problems
@@ -66,8 +69,12 @@ def _example(name: str, image: Path, size: Size, labels: Labelled, findings: Fin
     if labels.fractions:
         objects = Objects.of(objects.boxes * (size * 2), objects.labels)
     elif len(objects.boxes) and 0 < objects.boxes.max() <= 1.01 and (objects.boxes % 1 > 0).any():
-        raise InputError(f"{labels.source}, {labels.places[0]}: the boxes look like fractions, but this format has pixels")
-    return Example(name, size, checked(objects, size, labels.source, labels.places, findings), partial(read_image, image))
+        raise InputError(
+            f"{labels.source}, {labels.places[0]}: the boxes look like fractions, but this format has pixels"
+        )
+    return Example(
+        name, size, checked(objects, size, labels.source, labels.places, findings), partial(read_image, image)
+    )
 
 
 def survey(source: PathLike, format: str | None = None, progress: bool = False) -> tuple[Dataset, Findings]:
@@ -105,8 +112,12 @@ def with_validation(data: Dataset) -> Dataset:
     if "val" in data.splits:
         return data
     examples = data["train"]
-    require(len(examples) > 1, f"{data.name} has one image, and training needs at least two: one to learn, one to score")
-    drawn = sorted(examples, key=lambda example: hashlib.sha256(example.name.rpartition("/")[2].encode(errors="replace")).digest())
+    require(
+        len(examples) > 1, f"{data.name} has one image, and training needs at least two: one to learn, one to score"
+    )
+    drawn = sorted(
+        examples, key=lambda example: hashlib.sha256(example.name.rpartition("/")[2].encode(errors="replace")).digest()
+    )
     held = {example.name for example in drawn[: max(1, round(HELD_OUT * len(examples)))]}
     train, val = ([example for example in examples if (example.name in held) == out] for out in (False, True))
     note = f"it has no val split, so a seeded {len(val)} of its {len(examples)} training images are held out as one"

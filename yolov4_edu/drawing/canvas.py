@@ -13,6 +13,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.textpath import TextToPath
 
 from yolov4_edu.drawing import style
+from yolov4_edu.drawing.fonts import families
 from yolov4_edu.drawing.marks import SANS, Align, Box, Dash, Mark, Path, Picture, Text
 
 Numbers = Sequence[float] | np.ndarray
@@ -25,7 +26,7 @@ FAR = 1e5  # pixels; renderers stall on a dashed line that is much longer
 @lru_cache(4096)
 def text_width(text: str, size: float, bold: bool = False) -> float:
     """How many pixels wide a line of text is."""
-    font = FontProperties(family="DejaVu Sans", weight="bold" if bold else "normal", size=size)
+    font = FontProperties(family=families(text), weight="bold" if bold else "normal", size=size)
     return float(_MEASURE.get_text_width_height_descent(text, font, ismath=False)[0])
 
 

@@ -13,6 +13,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
 
+from yolov4_edu.drawing.fonts import families
+
 Box = tuple[float, float, float, float]
 Dash = Literal["solid", "dashed", "dotted"]
 Align = Literal["start", "middle", "end"]
@@ -73,7 +75,7 @@ class Text(NamedTuple):
             color=self.colour,
             ha={"start": "left", "middle": "center", "end": "right"}[self.align],
             weight="bold" if self.bold else "normal",
-            family="DejaVu Sans Mono" if self.mono else "DejaVu Sans",
+            family=families(self.text, "DejaVu Sans Mono" if self.mono else "DejaVu Sans"),
             parse_math=False,  # a class called "$5 or $10" is text
             clip_on=True,
         )

@@ -12,9 +12,10 @@ from yolov4_edu.boxes import cxcywh_to_xyxy
 from yolov4_edu.data import Warp, fit_image, read_image, size_of, to_tensor
 from yolov4_edu.errors import require
 from yolov4_edu.files import PathLike
+from yolov4_edu.inference.block_nms import block_nms
+from yolov4_edu.inference.prepare import prepare
 from yolov4_edu.inference.suppression import NmsKind, nms
 from yolov4_edu.network import Network, decode
-from yolov4_edu.probes.shapes import evaluating
 from yolov4_edu.sizes import Resize, Size, SizeLike
 
 
@@ -57,7 +58,8 @@ class Detector:
     """`Detector(model)(image)` finds the objects in a file or an RGB array.
 
     `score` and `nms_iou` default to darknet's values for detection. The size and the resizing are the model's own
-    unless given. `limit` keeps only that many of the best boxes.
+    unless given. `limit` keeps only that many of the best boxes. The detector runs a faster copy of `model` (see
+    `prepare`), so make a new one after changing the model.
     """
 
     def __init__(
@@ -70,12 +72,14 @@ class Detector:
         limit: int | None = None,
         size: SizeLike | None = None,
         resize: Resize | None = None,
+        compile: bool = False,
     ) -> None:
         require(0 <= score <= 1, f"the score threshold must be from 0 to 1, not {score}")
         require(0 <= nms_iou <= 1, f"the NMS threshold must be from 0 to 1, not {nms_iou}")
         require(nms in get_args(NmsKind), f"unknown NMS {nms!r}; choose from {', '.join(get_args(NmsKind))}")
         self.model, self.score, self.nms, self.nms_iou, self.limit = model, score, nms, nms_iou, limit
         self.size, self.resize = model.spec.input_size(size), resize or model.spec.resize
+        self.network = prepare(model, compile=compile)
 
     def __call__(self, image: PathLike | np.ndarray) -> Detections:
         return self.batch([image])[0]
@@ -87,12 +91,9 @@ class Detector:
         tables = self.predict(to_tensor(inputs))
         return [self.finish(*one) for one in zip(tables, warps, map(size_of, pictures), strict=True)]
 
-    @torch.no_grad()
     def predict(self, images: Tensor) -> Tensor:
         """(B, 3, H, W) to the decoded (B, N, 5+K) table, in eval mode whatever mode the model was left in."""
-        with evaluating(self.model):
-            heads = self.model(images.to(next(self.model.parameters())))
-        return decode(heads, self.model.spec.decoding).cpu()
+        return decode(self.network(images), self.model.spec.decoding).cpu()
 
     def finish(self, table: Tensor, warp: Warp, picture: Size) -> Detections:
         """One image's (N, 5+K) table to boxes in the picture's pixels. One box may be reported under two classes."""
@@ -101,12 +102,17 @@ class Detector:
         slot, label = (scores > self.score).nonzero(as_tuple=True)
         boxes = warp.inverse().boxes(cxcywh_to_xyxy(table[slot, :4]).numpy())  # (M, 4)
         fractions = torch.from_numpy(boxes / (picture * 2))  # darknet measures DIoU in fractions of the picture
-        kept, kept_scores = nms(
-            fractions, scores[slot, label], label, self.nms_iou, self.nms, min_score=self.score, limit=self.limit
-        )
+        kept, kept_scores = self.suppress(fractions, scores[slot, label], label)
         boxes = boxes[kept.numpy()].clip(0, picture * 2)
         found = Detections(boxes, kept_scores.numpy(), label[kept].numpy(), self.model.spec.classes)
         return found.select((boxes[:, 2:] > boxes[:, :2]).all(1))  # a box in a letterbox's bar has nothing left
+
+    def suppress(self, boxes: Tensor, scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """`nms` with this detector's settings, by the quickest way."""
+        if self.nms != "greedy":
+            return nms(boxes, scores, labels, self.nms_iou, self.nms, min_score=self.score, limit=self.limit)
+        kept = block_nms(boxes, scores, labels, self.nms_iou)[: self.limit]
+        return kept, scores[kept]
 
 
 def _as_picture(image: PathLike | np.ndarray) -> np.ndarray:

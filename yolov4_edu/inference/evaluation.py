@@ -27,9 +27,11 @@ class Evaluation(NamedTuple):
     unknown: tuple[str, ...]  # classes with objects that the model does not have; each scores 0
 
 
-def detect_all(detector: Detector, examples: Sequence[Example], progress: bool = False) -> list[Detections]:
-    """Run a detector over examples, a few at a time."""
-    found = []
+def find_objects(
+    model: Network, examples: Sequence[Example], progress: bool = False, **options: Any
+) -> list[Detections]:
+    """Detect in examples, a few at a time, with a benchmark's thresholds unless `options` say otherwise."""
+    detector, found = Detector(model, **BENCHMARK | options), []
     with tqdm(total=len(examples), desc="scoring", unit="image", leave=False, disable=not progress) as bar:
         for start in range(0, len(examples), BATCH):
             found += detector.batch([example.read() for example in examples[start : start + BATCH]])
@@ -37,22 +39,26 @@ def detect_all(detector: Detector, examples: Sequence[Example], progress: bool =
     return found
 
 
+def score_found(found: Sequence[Detections], examples: Sequence[Example], classes: tuple[str, ...]) -> Evaluation:
+    """Score one model's detections against examples whose labels index `classes`."""
+    label_of = np.array(match_classes(found[0].classes, classes))
+    renamed = [
+        Detections(f.boxes, f.scores, label_of[f.labels], classes).select(label_of[f.labels] >= 0) for f in found
+    ]
+    scores = coco_scores(renamed, [example.objects for example in examples], len(classes))
+    present = np.flatnonzero(~np.isnan(scores.ap[:, 0, 0]))
+    return Evaluation(scores.summary(), scores, renamed, tuple(classes[k] for k in present if k not in label_of))
+
+
 def evaluate(
     model: Network, data: Dataset, split: str = "val", *, progress: bool = False, **options: Any
 ) -> Evaluation:
     """COCO's AP of `model` on one split. `options` go to `Detector`. Classes are paired by name, never by position."""
-    examples = data[split]
+    examples, ours = data[split], model.spec.classes
     require(len(examples) > 0, f"the {split} split of {data.name} has no images")
-    label_of = np.array(match_classes(model.spec.classes, data.classes))
     require(
-        bool((label_of >= 0).any()),
-        f"the model's classes ({', '.join(model.spec.classes[:4])}, ...) share no name with those of {data.name} "
+        max(match_classes(ours, data.classes)) >= 0,
+        f"the model's classes ({', '.join(ours[:4])}, ...) share no name with those of {data.name} "
         f"({', '.join(data.classes[:4])}, ...); a darknet model takes its names from --names",
     )
-    found = [
-        Detections(one.boxes, one.scores, label_of[one.labels], data.classes).select(label_of[one.labels] >= 0)
-        for one in detect_all(Detector(model, **BENCHMARK | options), examples, progress)
-    ]
-    scores = coco_scores(found, [example.objects for example in examples], len(data.classes))
-    present = np.flatnonzero(~np.isnan(scores.ap[:, 0, 0]))
-    return Evaluation(scores.summary(), scores, found, tuple(data.classes[k] for k in present if k not in label_of))
+    return score_found(find_objects(model, examples, progress, **options), examples, data.classes)

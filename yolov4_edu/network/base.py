@@ -52,6 +52,7 @@ class Network(nn.Module):
         super().__init__()
         self.spec = spec
         self.darknet_header: bytes | None = None  # of the .weights file it came from, so saving gives the same bytes
+        self.folded = False  # its batch norms are gone, so it no longer has the layers that `spec` describes
         self.pretrained: frozenset[str] = frozenset()  # the parameters that training should move only gently
 
     def check(self, images: Tensor) -> None:

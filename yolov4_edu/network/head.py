@@ -6,6 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from yolov4_edu.errors import require
 from yolov4_edu.network.blocks import Conv, ModifiedSAM
 
 # nn.Identity accepts the channel count and ignores it.
@@ -19,6 +20,7 @@ class Head(nn.Module):
         self, c_in: int, hidden: int, anchors: int, classes: int, activation: str = "leaky", attention: str = "none"
     ) -> None:
         super().__init__()
+        require(attention in ATTENTION, f"unknown attention {attention!r}; choose from {', '.join(ATTENTION)}")
         self.attention = ATTENTION[attention](c_in)
         self.mix = Conv(c_in, hidden, 3, activation=activation)
         self.predict = Conv(hidden, anchors * (5 + classes), 1, activation="linear", norm=False)

@@ -8,10 +8,11 @@ from yolov4_edu.training.recipes import DARKNET, RECIPES, SCALED, Recipe
 from yolov4_edu.training.schedule import Schedule
 from yolov4_edu.training.settings import Settings
 from yolov4_edu.training.start import starting_model
+from yolov4_edu.training.team import teamwork
 from yolov4_edu.training.trainer import Trainer
 
 __all__ = [
     "DARKNET", "RECIPES", "SCALED", "Assignment", "Lambdas", "Learner", "Recipe", "Schedule", "Settings", "Terms",
     "Trainer", "Trick", "YoloLoss", "assign", "box_sizes", "ignored_slots", "kmeans_anchors", "mean_best_iou",
-    "starting_model",
+    "starting_model", "teamwork",
 ]  # fmt: skip

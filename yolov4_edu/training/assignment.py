@@ -11,7 +11,7 @@ from torch import Tensor
 
 from yolov4_edu.boxes import cxcywh_to_xyxy, iou, shape_iou
 from yolov4_edu.data import Targets
-from yolov4_edu.network import Decoding, Scale, slot_boxes
+from yolov4_edu.network import Decoding, Scale, decode_boxes
 from yolov4_edu.sizes import Size
 from yolov4_edu.training.recipes import Recipe
 
@@ -86,14 +86,30 @@ def assign(targets: Targets, decoding: Decoding, size: Size, recipe: Recipe) -> 
     return assignments
 
 
+def cells_in_reach(boxes: Tensor, grid: tuple[int, int], scale: Scale, threshold: float) -> Tensor:
+    """The (N, h, w) cells that could predict a box with an IoU above `threshold` with each of (N, 4) cxcywh boxes.
+
+    Such a box is under 1/t times as wide, so its centre is less than w·(1 − t)/(2t) away, and likewise in height.
+    """
+    reach = boxes[:, 2:] * (1 - threshold) / max(2 * threshold, 1e-6) + scale.scale_xy / 2 * scale.stride  # (N, 2)
+    x, y = ((torch.arange(cells, device=boxes.device) + 0.5) * scale.stride for cells in grid)
+    return ((y - boxes[:, 1:2]).abs() <= reach[:, 1:])[:, :, None] & ((x - boxes[:, :1]).abs() <= reach[:, :1])[:, None]
+
+
 @torch.no_grad()
 def ignored_slots(logits: Tensor, targets: Targets, scale: Scale, decoding: Decoding, threshold: float) -> Tensor:
     """The slots whose *prediction* already covers an object and is sure of some class. Returns (B, A, h, w) bool.
 
     Darknet does not tell these "no object". A slot that is also positive is treated as positive.
     """
-    predicted = cxcywh_to_xyxy(slot_boxes(logits, scale, decoding))  # (B, A, h, w, 4)
-    truth = cxcywh_to_xyxy(targets.boxes)[:, None, None, None]  # (N, 1, 1, 1, 4)
-    covers = iou(predicted[targets.image], truth) > threshold  # (N, A, h, w): each object with its own image's slots
-    covers_any = logits.new_zeros(logits.shape[:4]).index_add_(0, targets.image, covers.float()) > 0
-    return covers_any & (logits[..., 5:].amax(-1).sigmoid() > CONFIDENT)
+    near = cells_in_reach(targets.boxes, (logits.shape[3], logits.shape[2]), scale, threshold)
+    target, row, column = near.nonzero(as_tuple=True)  # M pairs of an object and a cell; the rest need no look
+    image, cell = targets.image[target], torch.stack([column, row], -1)[:, None]
+    anchors = decoding.anchor_sizes(scale, logits.device)
+    predicted = decode_boxes(logits[image, :, row, column, :4], cell, anchors, scale, decoding.kind)  # (M, A, 4)
+    covers = iou(cxcywh_to_xyxy(predicted), cxcywh_to_xyxy(targets.boxes)[target, None]) > threshold  # (M, A)
+    pair, anchor = covers.nonzero(as_tuple=True)
+    slots = image[pair], anchor, row[pair], column[pair]
+    ignored = torch.zeros(logits.shape[:4], dtype=torch.bool, device=logits.device)
+    ignored[slots] = logits[slots][:, 5:].amax(1).sigmoid() > CONFIDENT
+    return ignored

@@ -14,10 +14,15 @@ from yolov4_edu.training.ema import Average
 from yolov4_edu.training.loss import OVERLAPS, Terms, YoloLoss
 from yolov4_edu.training.recipes import RECIPES
 from yolov4_edu.training.settings import Settings
+from yolov4_edu.training.team import Team
 
 
 class Trick:
     """Something handed to a run from outside. Override the moments that it needs."""
+
+    def __repr__(self) -> str:
+        """A run stores this, and resumes only with the same. A dataclass adds its fields."""
+        return f"{type(self).__name__}()"
 
     def attach(self, learner: "Learner") -> None:
         """Called once, before training. Changes to `learner.model` do not reach the average that gets scored."""
@@ -50,7 +55,7 @@ def make_optimiser(model: Network, settings: Settings) -> torch.optim.Optimizer:
     groups = [{"params": group, "weight_decay": decay, "share": share} for (decay, share), group in kinds.items()]
     rate = settings.peak_rate(sum(parameter.numel() for parameter in model.parameters()))
     if settings.optimiser == "sgd":
-        return torch.optim.SGD(groups, rate, momentum=0.949)  # yolov4.cfg's
+        return torch.optim.SGD(groups, rate, momentum=0.949, fused=True)  # yolov4.cfg's
     return torch.optim.AdamW(groups, rate, fused=True)
 
 
@@ -65,6 +70,7 @@ class Learner:
         device: torch.device | str = "cpu",
         loss: YoloLoss | None = None,
         tricks: Sequence[Trick] = (),
+        compile: bool = False,
     ) -> None:
         self.settings, self.device, self.tricks, self.done = settings, torch.device(device), tricks, 0
         # Channels last is how pictures arrive, and what convolutions run fastest on.
@@ -74,8 +80,13 @@ class Learner:
         self.loss = loss or make_loss(model, settings)
         for trick in tricks:
             trick.attach(self)
+        self.team = Team.current()
+        self.shared = self.team.wrap(self.model, self.device)  # the model itself, unless torchrun started several
+        self.forward = torch.compile(self.shared) if compile else self.shared
         self.optimiser, self.schedule = make_optimiser(self.model, settings), settings.make_schedule(updates)
         self.mixed = self.device.type == "cuda" if settings.mixed_precision is None else settings.mixed_precision
+        if self.device.type == "cuda" and not settings.multi_scale:
+            torch.backends.cudnn.benchmark = True  # time each layer's algorithms once, and keep the fastest
         self.half = half_precision(self.device)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.mixed and self.half == torch.float16)
 
@@ -84,8 +95,8 @@ class Learner:
         """The learning rate of the latest update."""
         return self.optimiser.defaults["lr"] * self.schedule(self.done)
 
-    def update(self, batch: Batch) -> Terms:
-        """Learn from one batch. Returns its terms, detached."""
+    def update(self, batch: Batch, images: int | None = None) -> Terms:
+        """Learn from one batch, or from this process's part of a batch of `images`. Returns its terms, detached."""
         self.done += 1
         self.model.train()
         self.model.backbone.train(not self.settings.freeze_backbone)  # frozen means its statistics too
@@ -93,7 +104,7 @@ class Learner:
             trick.begin_update(self, self.done / self.schedule.updates)
         self.optimiser.zero_grad()
         parts = batch.to(self.device).split(self.settings.subdivisions)
-        terms = torch.stack([self.backward(part, len(part.images) / len(batch.images)) for part in parts]).sum(0)
+        shares = [self.backward(part, images or len(batch.images), last=part is parts[-1]) for part in parts]
         for group in self.optimiser.param_groups:
             group["lr"] = self.rate * group["share"]
         self.scaler.unscale_(self.optimiser)
@@ -101,16 +112,19 @@ class Learner:
         self.scaler.step(self.optimiser)
         self.scaler.update()
         self.average.update(self.model, self.done)
-        return Terms(*terms)
+        return Terms(*self.team.total(torch.stack(shares).sum(0)))
 
-    def backward(self, batch: Batch, share: float) -> Tensor:
-        """Add one mini-batch's gradient, weighted by its `share` of the images. Returns its (4,) share of the terms."""
+    def backward(self, batch: Batch, images: int, last: bool = True) -> Tensor:
+        """Add one mini-batch's gradient, weighted by its share of all `images`. Returns its (4,) share of the terms."""
+        share = len(batch.images) / images
         for trick in self.tricks:
             batch = trick.edit_batch(self, batch)
-        with torch.autocast(self.device.type, self.half, enabled=self.mixed):
-            heads = self.model(batch.images)
-        terms = self.loss(heads, batch.targets)
-        self.scaler.scale(share * self.loss.lambdas.total(terms)).backward()
+        with self.team.apart(self.shared, not last):
+            with torch.autocast(self.device.type, self.half, enabled=self.mixed):
+                heads = self.forward(batch.images)
+            terms = self.loss(heads, batch.targets)
+            weight = share * self.team.size  # the team averages its gradients, and the shares should add up
+            self.scaler.scale(weight * self.loss.lambdas.total(terms)).backward()
         return share * torch.stack(terms).detach()
 
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:

@@ -18,6 +18,7 @@ from yolov4_edu.data import Targets
 from yolov4_edu.network import Decoding, Scale, decode_boxes, slot_logits
 from yolov4_edu.sizes import Size
 from yolov4_edu.training.assignment import Assignment, assign, ignored_slots
+from yolov4_edu.training.picking import pick
 from yolov4_edu.training.recipes import Recipe
 
 Overlap = Callable[[Tensor, Tensor], Tensor]
@@ -96,7 +97,7 @@ class YoloLoss:
         logits = slot_logits(head, scale, self.decoding)  # (B, A, h, w, 5+K)
         positive = pairs.mask(logits.shape[:4])  # (B, A, h, w), with P slots set
         slot = positive.flatten().cumsum(0).view_as(positive)[pairs.image, pairs.anchor, pairs.row, pairs.column] - 1
-        chosen = logits[positive]  # (P, 5+K); pair m belongs to row slot[m], and two pairs may share one
+        presence, chosen = pick(logits, positive)  # logits[..., 4] and logits[positive]; pair m's row is slot[m]
 
         cell = torch.stack([pairs.column, pairs.row], -1)
         anchor = self.decoding.anchor_sizes(scale, head.device)[pairs.anchor]
@@ -108,13 +109,13 @@ class YoloLoss:
         classes = torch.zeros_like(chosen[:, 5:])  # (P, K): two classes in one slot give two ones
         classes[slot, targets.labels[pairs.target]] = 1
         quality = overlap.detach() if self.recipe.objectness == "ciou" else torch.ones_like(overlap)
-        objectness = torch.zeros_like(logits[..., 4])
+        objectness = torch.zeros_like(presence)
         objectness[positive] = quality.new_zeros(len(chosen)).scatter_reduce(0, slot, quality, "amax")  # at least 0
         counted = self.counted_slots(logits, positive, targets, scale)
         return Terms(
             coord=squared_error(predicted, truth, scale.stride, size).sum(),
             iou=(1 - overlap).sum(),
-            obj=(bce(logits[..., 4], objectness, self.focal_gamma) * counted).sum(),
+            obj=(bce(presence, objectness, self.focal_gamma) * counted).sum(),
             cls=bce(chosen[:, 5:], smooth_labels(classes, self.smoothing), self.focal_gamma).sum(),
         )
 

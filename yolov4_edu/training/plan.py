@@ -33,6 +33,11 @@ class Plan:
         """Updates in the run."""
         return self.per_epoch * self.settings.epochs
 
+    def batch_at(self, done: int) -> int:
+        """How many images the update after `done` has. An epoch's first batches take what is left over."""
+        each, over = divmod(self.images, self.per_epoch)
+        return each + (done % self.per_epoch < over)
+
     def size_at(self, done: int) -> Size:
         """The input size after `done` updates."""
         if not self.settings.multi_scale:

@@ -36,13 +36,13 @@ def require_same_layers(spec: Spec, model: PathLike, holder: object) -> None:
     require(same, f"{holder} does not hold a {model}; leave out --model to train it as it is")
 
 
-def _with_fitted_anchors(spec: Spec, data: Dataset, seed: int, say: Say) -> Spec:
+def _with_fitted_anchors(spec: Spec, data: Dataset, seed: int) -> tuple[Spec, float]:
+    """`spec` with k-means anchors, and their mean shape IoU with the training boxes."""
     sizes = box_sizes(data["train"], spec.size, spec.resize)
     count = sum(len(scale.mask) for scale in spec.decoding.scales)
     require(len(sizes) > 0, f"the train split of {data.name} has no objects to learn")
     anchors = kmeans_anchors(sizes.repeat(count if len(sizes) < count else 1, 1), count, seed).round().clamp(min=1)
-    say(f"k-means anchors cover the training boxes with a mean shape IoU of {mean_best_iou(sizes, anchors):.2f}")
-    return replace(spec, decoding=with_anchors(spec.decoding, anchors.tolist()))
+    return replace(spec, decoding=with_anchors(spec.decoding, anchors.tolist())), mean_best_iou(sizes, anchors)
 
 
 def _same_classes(theirs: tuple[str, ...], ours: tuple[str, ...]) -> bool:
@@ -69,12 +69,14 @@ def starting_model(
     resize: Resize | None = None,
     recipe: DecodingKind | None = None,
     seed: int = 0,
+    initialise: Callable[[Network], None] | None = None,
     say: Say = print,
     **architecture: Any,
 ) -> Network:
     """A model for `data`'s classes. `model` is a name or a cfg; a checkpoint in `weights` needs neither.
 
-    Trained weights keep their anchors and their recipe. Other keywords change a named model's `Architecture`.
+    Trained weights keep their anchors and their recipe. `initialise` may redraw the fresh weights before any are
+    loaded. Other keywords change a named model's `Architecture`.
     """
     source = checkpoint.load(weights) if weights is not None and checkpoint.is_checkpoint(weights) else None
     require(model is not None or source is not None, "say which model to train, such as --model yolov4-tiny")
@@ -85,17 +87,22 @@ def starting_model(
     require(not (from_cfg and architecture), f"a cfg's layers come from its text, not from {', '.join(architecture)}")
     spec = replace(spec, classes=data.classes, size=spec.input_size(size), resize=resize or spec.resize)
     spec = replace(spec, architecture=replace(spec.architecture, **architecture))
+    cover = None
     if weights is not None or from_cfg:
         kind = spec.decoding.kind
         require(recipe in (None, kind), f"{weights or model} goes with the {kind} recipe, not the {recipe} one")
     else:
         require(recipe in (None, "darknet", "scaled"), f"unknown recipe {recipe!r}; choose darknet or scaled")
-        spec = _with_fitted_anchors(spec, data, seed, say)
+        spec, cover = _with_fitted_anchors(spec, data, seed)
         if (recipe or SCRATCH_RECIPE) == "scaled":
             spec = replace(spec, decoding=as_scaled(spec.decoding))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         network = checkpoint.from_spec(spec)
+    if initialise:
+        initialise(network)
+    if cover is not None:
+        say(f"k-means anchors cover the training boxes with a mean shape IoU of {cover:.2f}")
     fresh = {name: parameter.clone() for name, parameter in network.named_parameters()}
     if source:
         _copy_checkpoint(network, source, Path(weights or "").name, say)

@@ -96,7 +96,9 @@ def _check_ids(file: CocoFile, findings: Findings) -> None:
     if len(ids) < len(file.images):
         findings.problems.append(f"{file.path}: two images have the same id, so their annotations cannot be told apart")
     for orphan in (image_id for image_id in file.annotations if image_id not in ids):
-        findings.problems.append(f"{file.path}: some annotations are for image {orphan!r}, which the file does not list")
+        findings.problems.append(
+            f"{file.path}: some annotations are for image {orphan!r}, which the file does not list"
+        )
 
 
 def read(tree: Tree, paths: list[Path], findings: Findings) -> Reading:

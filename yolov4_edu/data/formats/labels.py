@@ -44,7 +44,8 @@ def gather(
     """For formats with a file to an image. An image without one is background, as labelling tools leave it."""
     nothing = Objects.of([], [])
     result = {
-        split: {image: labelled.get(image) or Labelled(image, nothing) for image in images} for split, images in splits.items()
+        split: {image: labelled.get(image) or Labelled(image, nothing) for image in images}
+        for split, images in splits.items()
     }
     used = {image for images in result.values() for image in images}
     findings.repairs["images without a label file, taken as background"] += len(used - labelled.keys())

@@ -14,9 +14,12 @@ from pathlib import Path
 from yolov4_edu.data.images import SUFFIXES
 from yolov4_edu.errors import InputError
 
-SPLIT_WORD = re.compile(r"(?<![a-z])(?:(?P<train>train(?:ing)?)|(?P<val>val(?:id(?:ation)?)?)|(?P<test>test(?:ing)?))(?![a-z])")
+SPLIT_WORD = re.compile(
+    r"(?<![a-z])(?:(?P<train>train(?:ing)?)|(?P<val>val(?:id(?:ation)?)?)|(?P<test>test(?:ing)?))(?![a-z])"
+)
 # Folder names that say what kind of file is inside, but not which ones.
 KINDS = {"images", "image", "imgs", "img", "jpegimages", "labels", "label", "annotations", "annotation", "xml", "txt"}
+MASKS = {"segmentationclass", "segmentationobject"}  # VOC's pictures of outlines, named like the real ones
 Key = tuple[str, ...]
 
 
@@ -51,7 +54,7 @@ def walk(root: Path) -> Iterator[Path]:
 
 
 def _unwrapped(root: Path) -> Path:
-    """Skip the folders that unzipping leaves around a set, since a name such as `test-export` would look like a split."""
+    """Skip the folders that unzipping leaves around a set: a name such as `test-export` would look like a split."""
     while len(inside := [path for path in root.iterdir() if _visible(path.name)]) == 1 and inside[0].is_dir():
         if inside[0].is_symlink() or SPLIT_WORD.fullmatch(inside[0].name.lower().rstrip("0123456789")):
             break
@@ -73,6 +76,8 @@ class Tree:
                 self.files[path.suffix.lower()].append(path)
                 continue
             *folders, name = self.parts(path)
+            if folders and folders[-1].lower() in MASKS:
+                continue
             self.images[path] = _split_in(tuple(folders))
             self._by_place[self._place(path)].append(path)
             for start in range(len(folders) + 1):

@@ -30,8 +30,12 @@ def _parse(path: Path) -> ElementTree.Element:
 
 
 def _labels(path: Path, root: ElementTree.Element, names: dict[str, int], findings: Findings) -> Labelled:
-    """The objects of one file. `names` numbers the classes as they turn up. A `difficult` object counts as any other."""
-    lines = [number for number, line in enumerate(path.read_bytes().splitlines(), 1) for _ in re.findall(rb"<object[\s>]", line)]
+    """The objects of one file. `names` numbers the classes as they turn up. A `difficult` one counts as any other."""
+    lines = [
+        number
+        for number, line in enumerate(path.read_bytes().splitlines(), 1)
+        for _ in re.findall(rb"<object[\s>]", line)
+    ]
     boxes, labels, places = [], [], []
     for index, element in enumerate(root.findall("object")):
         place = f"line {lines[index]}" if index < len(lines) else f"object {index + 1}"

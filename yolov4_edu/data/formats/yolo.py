@@ -82,7 +82,9 @@ def read(tree: Tree, paths: list[Path], findings: Findings) -> Reading:
                 raise InputError(f"{path}: its image is missing")
             add_labels(labelled, image, labels, findings)
     if classes is None:
-        classes = numbered_classes(1 + max((int(one.objects.labels.max(initial=0)) for one in labelled.values()), default=0))
+        classes = numbered_classes(
+            1 + max((int(one.objects.labels.max(initial=0)) for one in labelled.values()), default=0)
+        )
         findings.repairs["classes numbered, because there is no data.yaml, .names or classes.txt"] = len(classes)
     splits = declared_splits(tree, index, findings) or splits_by_folder(tree, labelled)
     return Reading(classes, gather(splits, labelled, findings))

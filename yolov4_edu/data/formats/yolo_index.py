@@ -27,7 +27,11 @@ class Index(NamedTuple):
 def _splits(content: dict[str, Any]) -> dict[str, list[str]]:
     named = {split: value for key, value in content.items() if key.isalpha() and (split := split_named(key))}
     lists = {split: value if isinstance(value, list) else [value] for split, value in named.items()}
-    return {split: [str(entry) for entry in entries] for split, entries in lists.items() if entries not in ([""], ["null"], [])}
+    return {
+        split: [str(entry) for entry in entries]
+        for split, entries in lists.items()
+        if entries not in ([""], ["null"], [])
+    }
 
 
 def _read_yaml(path: Path) -> Index | None:
@@ -37,12 +41,16 @@ def _read_yaml(path: Path) -> Index | None:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict) or "names" not in content:
         return None
+    require("kpt_shape" not in content, f"{path} describes keypoints; export the set again with boxes only")
     names = content["names"]
     if isinstance(names, dict):
         require(set(names) == set(map(str, range(len(names)))), f"{path}: names must be numbered from 0 without gaps")
         names = [names[str(index)] for index in range(len(names))]
     require(isinstance(names, list) and all(isinstance(name, str) for name in names), f"{path}: names must be a list")
-    require(content.get("nc", str(len(names))) == str(len(names)), f"{path}: nc is {content.get('nc')}, but it has {len(names)} names")
+    require(
+        content.get("nc", str(len(names))) == str(len(names)),
+        f"{path}: nc is {content.get('nc')}, but it has {len(names)} names",
+    )
     return Index(path, tuple(names), _splits(content))
 
 
@@ -76,7 +84,10 @@ def read_index(tree: Tree) -> Index | None:
     yamls = [_read_yaml(path) for path in (*tree.files[".yaml"], *tree.files[".yml"])]
     found = [index for index in (*yamls, *(_read_data(tree, path) for path in tree.files[".data"])) if index]
     for other in found[1:]:
-        require(other[1:] == found[0][1:], f"{tree.root} can be read in two ways: by {found[0].path} or by {other.path}; keep one")
+        require(
+            other[1:] == found[0][1:],
+            f"{tree.root} can be read in two ways: by {found[0].path} or by {other.path}; keep one",
+        )
     return found[0] if found else None
 
 
@@ -128,7 +139,9 @@ def declared_splits(tree: Tree, index: Index | None, findings: Findings) -> dict
                 sources.append((split, source))
             else:  # exporters list a test split whether or not they wrote one
                 findings.repairs[f"{split} entries skipped because {entry} is not in the folder"] += 1
-    sources = sources or [(split_named(path.stem) or "train", path) for path in tree.files[".txt"] if is_image_list(path)]
+    sources = sources or [
+        (split_named(path.stem) or "train", path) for path in tree.files[".txt"] if is_image_list(path)
+    ]
     splits: dict[str, list[Path]] = {}
     for split, source in sources:
         splits.setdefault(split, []).extend(_images_of(tree, source, findings))

@@ -1,0 +1,25 @@
+import pytest
+import torch
+
+from tests.support import SMALL_CFG
+from yolov4_edu.darknet import build_from_cfg
+from yolov4_edu.darknet.proof import seed_weights
+from yolov4_edu.inference import prepare
+from yolov4_edu.inference.prepare import CHUNK, MishInPlace
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_mish_in_place_is_mish(layout):
+    x = (8 * torch.randn(2, 3, 2, CHUNK // 5)).contiguous(memory_format=layout)
+    x[0, 0, 0, :6] = torch.tensor([-1e4, -100, -20, 0, 100, 1e30])
+    expected = torch.nn.functional.mish(x.double()).float()
+    torch.testing.assert_close(MishInPlace()(x), expected, atol=1e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("compile", [False, True])
+def test_gives_the_models_heads_and_touches_neither_it_nor_the_images(compile):
+    model, images = seed_weights(build_from_cfg(SMALL_CFG), 1), torch.rand(2, 3, 32, 64)
+    expected, before = model(images), images.clone()
+    torch.testing.assert_close(prepare(model.train(), compile=compile)(images), expected, atol=2e-4, rtol=2e-4)
+    assert model.training and images.equal(before)
+    torch.testing.assert_close(model.eval()(images), expected, atol=0, rtol=0)

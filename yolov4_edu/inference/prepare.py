@@ -1,0 +1,47 @@
+"""Every trick for running a trained network fast, in one place, so that the network's own code stays plain."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from yolov4_edu.inference.folding import fold_batch_norm
+from yolov4_edu.network import Network
+from yolov4_edu.network.blocks import convs_in
+
+CHUNK = 1 << 17  # values: half a megabyte, which stays in the processor's cache between Mish's steps
+
+
+class MishInPlace(nn.Module):
+    """Mish from one exponential: x·tanh(softplus(x)) = x − 2x / ((1 + eˣ)² + 1). It overwrites its input."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if torch.compiler.is_compiling():  # the compiler makes one loop of it
+            return x - 2 * x / ((1 + x.exp()).square() + 1)
+        one = x.new_ones(())
+        for part in x.as_strided((x.numel(),), (1,)).split(CHUNK):  # a convolution's output has no gaps
+            e = part.exp().add_(one)
+            part.addcdiv_(part, torch.addcmul(one, e, e, out=e), value=-2)
+        return x
+
+
+def prepare(model: Network, *, compile: bool = False) -> Callable[[Tensor], list[Tensor]]:
+    """A function from images to raw heads, as `model` in eval mode gives them up to rounding, but faster.
+
+    It works on a copy, with batch norm folded and channels last. `compile` adds `torch.compile`, which needs a C++
+    compiler and spends a minute or two on the first batch of each shape.
+    """
+    fast = fold_batch_norm(model).requires_grad_(False)
+    fast.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    like = next(fast.parameters())
+    for block in convs_in(fast):
+        if isinstance(block.activation, nn.Mish) and like.is_cpu and like.dtype == torch.float32:
+            block.activation = MishInPlace()
+    forward = torch.compile(fast, dynamic=False, options={"freezing": True}) if compile else fast
+
+    @torch.no_grad()
+    def run(images: Tensor) -> list[Tensor]:
+        heads: list[Tensor] = forward(images.to(like).contiguous(memory_format=torch.channels_last))
+        return heads
+
+    return run
