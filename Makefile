@@ -2,15 +2,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+# Small networks gain more from a process for each core than from threads. A file's tests stay together, in order.
+PYTEST := PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: lab test lint notebooks figures
+.PHONY: lab test lint notebooks figures handouts grade bench
 
 lab: $(READY)  ## open the lessons, in a copy of your own under yolov4-lessons/
 	$(BIN)/yolov4-edu lab yolov4-lessons $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB)
 
 test: $(READY)  ## the tests, then every lesson against its stored outputs
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest --nbval notebooks/
+	$(PYTEST)
+	$(PYTEST) --nbval notebooks/
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -19,9 +21,25 @@ lint: $(READY)
 
 notebooks: $(READY)  ## execute and clean the lessons; ONLY=notebooks/07_assignment.ipynb for one
 	$(BIN)/python -m tools.notebooks $(ONLY)
+	$(BIN)/python -m tools.indexes
 
 figures: $(READY)  ## redraw the diagrams
 	$(BIN)/python -m tools.figures
+
+handouts: $(READY)  ## the assignments without their solutions, in assignments/release/
+	$(BIN)/python -m tools.assignments handouts
+
+grade: $(READY)  ## make grade SUBMISSIONS=folder; it runs the students' code, see docs/teaching.md
+	$(BIN)/python -m tools.assignments grade "$$SUBMISSIONS"
+
+bench: $(READY) .venv/opencv4/ready  ## each piece beside its peer; ONLY=loss for one
+	OPENCV4_PYTHON=.venv/opencv4/bin/python $(BIN)/python -m benchmarks $(ONLY)
+
+# OpenCV 5 cannot read darknet's files, and the two versions cannot share an environment.
+.venv/opencv4/ready: | $(READY)
+	$(PYTHON) -m venv .venv/opencv4
+	.venv/opencv4/bin/python -m pip install --quiet "opencv-python-headless>=4.10,<5"
+	touch $@
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -33,6 +34,17 @@ def test_lesson_7_answers_the_mouse_and_the_keyboard(lab):
     expect(offsets.locator(".yolo-readout")).to_contain_text("-0.475 to 1.4")
     widths = lab.page.locator(".jp-MarkdownCell img").evaluate_all("images => images.map(image => image.naturalWidth)")
     assert widths and all(widths)
+
+
+def test_a_lambda_slider_changes_the_total(lab):
+    lab.run("mixer.ipynb", "from yolov4_edu.course.widgets.lambda_mixer import LambdaMixer\nLambdaMixer()")
+    widget = lab.widget()
+    numbers = widget.locator(".yolo-readout")
+    expect(numbers).to_contain_text(re.compile(r"iou: [\d.]+, gradient share [1-9]"))
+    before = float(numbers.locator("b").first.inner_text())
+    lab.drag(slider(widget, "λ iou"), -200, 0)
+    expect(numbers).to_contain_text(re.compile(r"iou: [\d.]+, gradient share 0%"))
+    assert float(numbers.locator("b").first.inner_text()) < before
 
 
 def test_the_dashboard_stops_and_resumes_while_its_cell_is_busy(lab):

@@ -4,8 +4,10 @@ import ast
 import importlib
 import json
 import re
+import shutil
 import subprocess
 import sys
+from itertools import pairwise
 
 import pytest
 
@@ -111,3 +113,25 @@ def test_a_diagram_is_current_and_used(stem):
     current = without_pixels(stored) == without_pixels(as_svg(all_diagrams()[stem]))
     assert current, "run `make figures`"
     assert any(f"figures/{stem}.svg" in prose(path) for path in lessons.paths())
+
+
+def test_the_course_is_whole():
+    paths = lessons.paths()
+    assert [int(path.name[:2]) for path in paths] == list(range(1, 13))
+    assert all(f"({after.name})" in prose(path).rpartition("## Takeaways")[2] for path, after in pairwise(paths))
+    assert sum(len(lessons.myths(path)) for path in paths) >= 30
+    assert sum(prose(path).count("### Exercise") for path in paths) >= 36
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("(76, 55)", "(77, 55)"), ("Scale(16, (3, 4, 5), 1.1)", "Scale(8, (3, 4, 5), 1.1)")]
+)
+def test_nbval_notices_a_changed_anchor_or_stride(tmp_path, old, new):
+    models = shutil.copytree(ROOT / "yolov4_edu", tmp_path / "yolov4_edu") / "network/models.py"
+    assert old in models.read_text(encoding="utf-8")
+    models.write_text(models.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
+    lesson = shutil.copy(ROOT / "notebooks/07_assignment.ipynb", tmp_path)  # its kernel finds the package beside it
+    result = subprocess.run(
+        [sys.executable, "-m", "pytest", "--nbval", "-x", lesson], cwd=tmp_path, capture_output=True
+    )
+    assert b"Cell outputs differ" in result.stdout and b"1 failed" in result.stdout

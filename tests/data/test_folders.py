@@ -72,6 +72,16 @@ def test_keypoints_are_not_taken_for_an_outline(tmp_path):
         open_dataset(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("layout", "file"), [("coco_official", "annotations/instances_train2017.json"), ("yolo_cvat", "train.txt")]
+)
+def test_an_emptied_file_does_not_pass_as_a_missing_split(tmp_path, layout, file):
+    LAYOUTS[layout](tmp_path)
+    write(tmp_path / file, "")
+    with pytest.raises(InputError, match=file):
+        open_dataset(tmp_path)
+
+
 def test_all_problems_are_found_at_once_with_file_and_line(tmp_path):
     layouts.yolo_ultralytics(tmp_path)
     lines = [

@@ -1,6 +1,7 @@
 """Lesson 6's diagrams."""
 
 from itertools import groupby, pairwise
+from typing import Any
 
 from yolov4_edu.course.widgets.layer_browser import byte_parts, colour_of
 from yolov4_edu.course.widgets.layer_list import darknet_layers
@@ -80,7 +81,7 @@ def file_layout() -> Canvas:
     canvas.text((8, 14), "yolov4.weights, not to scale; layer 3 is a route, and has no bytes", bold=True)
     for index, (text, colour) in enumerate(zip(blocks, colours, strict=True)):
         canvas.block((8 + 95.5 * index, 30, 103.5 + 95.5 * index, 64), text, colour)
-    details = [
+    details: list[tuple[int, int, Any, str]] = [
         (0, 8, {"version\n3 × int32": 78, "seen\nuint64": 60}, "20 bytes"),
         (1, 176, layers[0], "with batch norm: 32 filters of 3 × 3 × 3"),
         (7, 590, layers[160], "without: 255 of 1024 × 1 × 1"),
@@ -111,7 +112,7 @@ def other_classes() -> Canvas:
         top, left = 34 + 100 * row, 8.0
         canvas.text((8, 20 + 168 * row), title, bold=True)
         shown = [layer for layer in layers if layer.kind == "convolutional"]
-        ends = {}
+        ends: dict[str, float] = {}
         for predicts, group in groupby(shown, lambda layer: layer.module.endswith("predict")):
             run = list(group)
             width = 26 + run[0].channels / 4.2 if predicts else 160

@@ -68,7 +68,7 @@ def penalties() -> Canvas:
 
 
 def terms() -> Canvas:
-    """A positive slot learns its box, objectness and class. A negative one learns objectness, an ignored one nothing."""
+    """A positive slot learns its box, objectness and class. A negative learns objectness, an ignored one nothing."""
     canvas = Canvas(780, 236)
     columns = {"iou": (150, 380), "obj": (390, 550), "cls": (560, 772)}
     headings = ("tx, ty, tw, th", "objectness", "K class logits")

@@ -1,5 +1,6 @@
 """`inspect`: what a data set holds, and all that is wrong with it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +20,7 @@ PICTURES = Path("runs/inspect")
 
 
 def _print_table(data: Dataset, counts: dict[str, np.ndarray]) -> None:
-    rows = [
+    rows: list[tuple[Sequence[object], str]] = [
         (list(counts), ""),
         ([len(data[split]) for split in counts], "images"),
         (

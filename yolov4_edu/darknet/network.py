@@ -64,7 +64,7 @@ class CfgNetwork(Network):
 
 
 def _size(net: Section) -> Size:
-    width, height = net.integer("width", 0), net.integer("height", 0)
+    width, height = (int(net.numbers(side)[0]) for side in ("width", "height"))
     try:
         return input_size((width, height))
     except InputError as error:

@@ -55,7 +55,7 @@ def checked(objects: Objects, size: Size, source: Path, places: Sequence[str], f
         }
     bad = np.zeros(len(boxes), bool)
     for fault, rows in faults.items():
-        for row in np.flatnonzero(rows & ~bad):
+        for row in np.flatnonzero(rows & ~bad).tolist():
             findings.problems.append(
                 f"{source}, {places[row]}: the box with corners {boxes[row].round(2).tolist()} {fault}"
             )

@@ -48,7 +48,8 @@ def _measure(images: list[Path], findings: Findings, progress: bool) -> dict[Pat
                 sizes[path] = size_of(read_image(path))
         return sizes, own
 
-    batches, sizes = [images[start : start + 32] for start in range(0, len(images), 32)], {}
+    batches = [images[start : start + 32] for start in range(0, len(images), 32)]
+    sizes: dict[Path, Size] = {}
     with (
         ThreadPoolExecutor(THREADS) as pool,
         tqdm(desc="checking", total=len(images), leave=False, disable=not progress) as bar,

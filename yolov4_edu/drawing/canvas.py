@@ -17,7 +17,7 @@ from yolov4_edu.drawing.fonts import families
 from yolov4_edu.drawing.marks import SANS, Align, Box, Dash, Mark, Path, Picture, Text
 
 Numbers = Sequence[float] | np.ndarray
-Points = Sequence[Sequence[float]] | np.ndarray
+Points = Sequence[Numbers] | np.ndarray
 LINE_HEIGHT = 1.3
 _MEASURE = TextToPath()
 FAR = 1e5  # pixels; renderers stall on a dashed line that is much longer

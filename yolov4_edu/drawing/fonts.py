@@ -26,7 +26,7 @@ def _cjk_face() -> tuple[str, int, str] | None:
     """Its file, and the index and name of the face to use. A collection has one for each region's letter forms."""
     if (file := cjk_file()) is None:
         return None
-    names = []
+    names: list[str] = []
     while True:
         try:
             names.append(ImageFont.truetype(file, index=len(names)).getname()[0] or "")

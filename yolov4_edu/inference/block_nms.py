@@ -30,7 +30,7 @@ def _settle(clashes: np.ndarray) -> np.ndarray:
     kept = ~clashes.any(0)
     while ((again := ~clashes[kept].any(0)) != kept).any():
         kept = again
-    return kept
+    return np.asarray(kept)
 
 
 def block_nms(boxes: Tensor, scores: Tensor, labels: Tensor, threshold: float = 0.45) -> Tensor:

@@ -53,7 +53,7 @@ def make_optimiser(model: Network, settings: Settings) -> torch.optim.Optimizer:
             decay = settings.kernel_decay if parameter.ndim > 1 else 0.0
             kinds[decay, settings.pretrained_rate if name in model.pretrained else 1.0].append(parameter)
     groups = [{"params": group, "weight_decay": decay, "share": share} for (decay, share), group in kinds.items()]
-    rate = settings.peak_rate(sum(parameter.numel() for parameter in model.parameters()))
+    rate = settings.peak_rate(sum(parameter.numel() for group in kinds.values() for parameter in group))
     if settings.optimiser == "sgd":
         return torch.optim.SGD(groups, rate, momentum=0.949, fused=True)  # yolov4.cfg's
     return torch.optim.AdamW(groups, rate, fused=True)

@@ -46,9 +46,10 @@ def sizes_and_anchors(examples: Sequence[Example], spec: Spec) -> Figure:
         figure = Figure(figsize=(7.5, 4.4))
         ax = figure.subplots()
         dots = sizes[:: len(sizes) // MAX_DOTS + 1]
-        ax.scatter(*dots.T, s=6, color=style.TRUTH, alpha=0.3, linewidths=0, label="objects")
+        ax.scatter(dots[:, 0], dots[:, 1], s=6, color=style.TRUTH, alpha=0.3, linewidths=0, label="objects")
         for scale, own, marker in zip(spec.decoding.scales, anchors, "os^Dv" * len(anchors), strict=False):
-            ax.scatter(*own.T, s=70, c=style.ANCHOR, marker=marker, ec="white", label=f"anchors, stride {scale.stride}")
+            label = f"anchors, stride {scale.stride}"
+            ax.scatter(own[:, 0], own[:, 1], s=70, c=style.ANCHOR, marker=marker, ec="white", label=label)
         ax.set(xscale="log", yscale="log", xlabel="width in input pixels", ylabel="height in input pixels")
         for axis in (ax.xaxis, ax.yaxis):
             axis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())

@@ -33,6 +33,12 @@ class Plan:
         """Updates in the run."""
         return self.per_epoch * self.settings.epochs
 
+    @property
+    def mosaic_updates(self) -> float:
+        """Mosaic is allowed until this many updates are done."""
+        settings = self.settings
+        return min(settings.mosaic_until * self.updates, self.updates - settings.plain_epochs * self.per_epoch)
+
     def batch_at(self, done: int) -> int:
         """How many images the update after `done` has. An epoch's first batches take what is left over."""
         each, over = divmod(self.images, self.per_epoch)
@@ -53,5 +59,5 @@ class Plan:
             epoch, batch = divmod(done, self.per_epoch)
             if batch == 0 or not order:
                 order = epoch_batches(self.images, self.per_epoch, self.settings.seed, epoch)
-            size, mosaic = self.size_at(done), done < self.settings.mosaic_until * self.updates
+            size, mosaic = self.size_at(done), done < self.mosaic_updates
             yield [Draw(epoch, int(index), size, mosaic) for index in order[batch]]

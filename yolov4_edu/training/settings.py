@@ -23,7 +23,7 @@ class Settings:
     subdivisions: int = 1  # forward and backward passes to an update: less memory, but batch norm sees fewer images
     optimiser: Literal["adamw", "sgd"] = "adamw"  # AdamW needs no retuning when the loss's scale changes
     lr: float | None = None  # the peak rate; by default it follows from the model's size, see `peak_rate`
-    pretrained_rate: float = 0.05  # the share of that rate for layers that came trained: the full rate undoes them
+    pretrained_rate: float = 0.03  # the share of that rate for layers that came trained: the full rate undoes them
     weight_decay: float | None = None  # on kernels only, as in darknet
     schedule: Policy = "cosine"  # `steps` divides by 10 at 80% and 90% of the run, as yolov4.cfg does
     warmup: float = 0.05  # the share of the run, up to darknet's 1000 updates
@@ -38,6 +38,7 @@ class Settings:
     smoothing: float = 0.0
     augment: Augment = field(default_factory=Augment)
     mosaic_until: float = 0.8  # the share of the run with mosaic; the rest sees whole pictures, as validation does
+    plain_epochs: int = 4  # but at least this many last epochs have no mosaic, which only slows a short run down
     multi_scale: bool = False  # a new input size every 10 updates (darknet's `random=1`)
     freeze_backbone: bool = False
     mixed_precision: bool | None = None  # by default on CUDA only
@@ -55,10 +56,11 @@ class Settings:
         require(self.box_loss in OVERLAPS, f"unknown box loss {self.box_loss!r}; choose from {', '.join(OVERLAPS)}")
 
     def peak_rate(self, parameters: int) -> float:
-        """The learning rate at the top of the schedule, for a model with that many parameters.
+        """The learning rate at the top of the schedule, when that many parameters are trained.
 
         AdamW moves every weight by about the rate, so a layer twice as wide needs half of it, and has four times the
-        parameters. This gives 0.006 for nano, 0.002 for tiny and 0.0006 for yolov4. SGD takes yolov4.cfg's rate.
+        parameters. This gives 0.006 for nano, 0.002 for tiny and 0.0006 for yolov4, and more with a frozen
+        backbone. SGD takes yolov4.cfg's rate.
         """
         if self.lr is not None:
             return self.lr

@@ -101,9 +101,9 @@ EXERCISES = {
             "The groups are ignored. Each kernel reads only `c_in / groups` channels.": lambda i, o, k, g, s: (
                 grouped_cost(i, o, k, 1, s)
             ),
-            "These are multiply-adds. Each is two FLOPs.": lambda *layer: (
-                grouped_cost(*layer)[0],
-                grouped_cost(*layer)[1] // 2,
+            "These are multiply-adds. Each is two FLOPs.": lambda i, o, k, g, s: (
+                grouped_cost(i, o, k, g, s)[0],
+                grouped_cost(i, o, k, g, s)[1] // 2,
             ),
             "Batch norm's γ and β are missing.": lambda i, o, k, g, s: (
                 o * i // g * k * k,

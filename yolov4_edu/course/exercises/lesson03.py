@@ -154,7 +154,7 @@ EXERCISES = {
             "The colours were summed before the absolute value, so they cancelled.": lambda *case: (
                 _gradient(*case).sum(1).abs().mean(0)
             ),
-            "Row and column are swapped.": lambda model, images, row, column: influence(model, images, column, row),
+            "Row and column are swapped.": lambda *case: influence(case[0], case[1], case[3], case[2]),
             "This is the sum over the pictures, not their mean.": lambda *case: _gradient(*case).abs().sum((0, 1)),
         },
     ),

@@ -1,9 +1,13 @@
 """Lesson 6's exercises."""
 
+import struct
+import tempfile
 from bisect import bisect_left
 from functools import cache
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,8 +15,8 @@ from torch import Tensor
 from yolov4_edu.course.checker import Exercise
 from yolov4_edu.darknet.cfg import Section
 from yolov4_edu.darknet.layers import Shape, make_layers
-from yolov4_edu.darknet.weights import HEADER, stored_floats
-from yolov4_edu.network import YOLOV4, Scale, build, slot_logits
+from yolov4_edu.darknet.weights import HEADER, read_header, stored_floats
+from yolov4_edu.network import build
 
 Sections = list[tuple[str, dict[str, Any]]]
 
@@ -35,9 +39,10 @@ def classes_in(size: int) -> int | None:
     return 80 + extra if remainder == 0 and 80 + extra >= 1 else None
 
 
-def filters_for(wanted: list[int], anchors: int, classes: int) -> list[int]:
-    one_slot = [0, 1, 2, 3, 4] + [5 + label for label in wanted]
-    return [anchor * (5 + classes) + entry for anchor in range(anchors) for entry in one_slot]
+def read_start(content: bytes) -> tuple[int, float]:
+    major, minor, _ = struct.unpack_from("<3i", content)
+    seen, first = struct.unpack_from("<Qf" if 10 * major + minor >= 2 else "<If", content, 12)
+    return seen, first
 
 
 def for_raw_bgr(kernel: Tensor) -> Tensor:
@@ -88,11 +93,16 @@ def _classes_at(size: int, per_class: int) -> int | None:
     return 80 + extra if remainder == 0 and 80 + extra >= 1 else None
 
 
-def _filters_by_decoding(wanted: list[int], anchors: int, classes: int) -> list[int]:
-    """Let each channel hold its own number, and see where the package's decoding puts it."""
-    head = torch.arange(anchors * (5 + classes)).view(1, -1, 1, 1)
-    slots = slot_logits(head, Scale(8, tuple(range(anchors)), 1.0), YOLOV4)[0, :, 0, 0]  # (A, 5+K)
-    return torch.cat([slots[:, :5], slots[:, 5:][:, wanted]], 1).flatten().int().tolist()
+def _start_by_the_package(content: bytes) -> tuple[int, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "a.weights").write_bytes(content)
+        header = read_header(Path(folder, "a.weights"))
+    return int.from_bytes(header[12:], "little"), float(np.frombuffer(content, "<f4", 1, len(header))[0])
+
+
+def _starts() -> list[tuple[bytes]]:
+    files = [("<3iQ", 0, 2, 5, 32_032_000), ("<3iI", 0, 1, 0, 64_000), ("<3iQ", 1, 0, 0, 7)]
+    return [(struct.pack(*header) + struct.pack("<2f", 0.5 - index, 3.25),) for index, header in enumerate(files)]
 
 
 def _kernel_by_probing(kernel: Tensor) -> Tensor:
@@ -140,22 +150,22 @@ EXERCISES = {
         },
     ),
     "6.3": Exercise(
-        solution=filters_for,
-        reference=_filters_by_decoding,
-        cases=lambda: [([1], 1, 3), ([0], 3, 80), ([16, 15], 3, 80), ([5, 0, 2], 2, 6)],
+        solution=read_start,
+        reference=_start_by_the_package,
+        cases=_starts,
         hints=(
-            "Write down the answer for one anchor first: four for the box, one for objectness, then the classes.",
-            "The next anchor's filters begin 5 + K further on, with the *old* K.",
+            'Read the three version numbers first, with `struct.unpack_from("<3i", content)`.',
+            "In `struct`'s formats, `Q` has 8 bytes, `I` has 4 and `f` is a float32. `<` means little-endian.",
         ),
         mistakes={
-            "That is the first anchor only. Every anchor has a box, an objectness and classes.": lambda w, a, k: (
-                filters_for(w, 1, k)
+            "An old file's header has 16 bytes. Reading 20 shifts every weight by one place.": lambda content: (
+                struct.unpack_from("<Qf", content, 12)
             ),
-            "The anchors lie 5 + K apart in the old head, not in the new one.": lambda w, a, k: filters_for(
-                w, a, len(w)
+            "A new file's count has 8 bytes, so its first weight is at byte 20.": lambda content: struct.unpack_from(
+                "<If", content, 12
             ),
-            "The classes came out sorted, so they would get each other's names.": lambda w, a, k: filters_for(
-                sorted(w), a, k
+            "Version 1.0 is newer than 0.2: the major number counts too.": lambda content: read_start(
+                bytes(4) + content[4:]
             ),
         },
     ),

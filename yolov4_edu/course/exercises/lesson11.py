@@ -88,8 +88,8 @@ EXERCISES = {
             "A cell has one slot for each anchor, and all of them count.": lambda a, k, n, r, c: head_bias(
                 a, k, n * a, r, c
             ),
-            "The channels run anchor by anchor: all of one anchor's numbers, then the next's.": lambda a, *rest: (
-                head_bias(a, *rest).view(a, -1).T.flatten()
+            "The channels run anchor by anchor: all of one anchor's numbers, then the next's.": lambda a, k, n, r, c: (
+                head_bias(a, k, n, r, c).view(a, -1).T.flatten()
             ),
         },
     ),

@@ -138,9 +138,9 @@ class FieldCalculator(Explorer):
             taps = window.reads(rows[level + 1])
             if taps.size <= MAX_LINKS:
                 for cell, read in zip(rows[level + 1], taps, strict=True):
-                    upper = (np.mean(spans[level + 1].window(cell)), heights[level + 1] + 7)
+                    upper = (sum(spans[level + 1].window(cell)) / 2, heights[level + 1] + 7)
                     for tap in read:
-                        lower = (np.mean(spans[level].window(tap)), heights[level] - 7)
+                        lower = (sum(spans[level].window(tap)) / 2, heights[level] - 7)
                         view.line([upper, lower], style.BLUE, width=0.9)
 
     def draw_cells(self, view: View, span: Span, cells: np.ndarray, y: float, colour: str) -> None:

@@ -93,7 +93,7 @@ class LambdaMixer(Explorer):
         view = canvas.picture(self.scene.image, (8, 190, 352, 448))
         draw_boxes(view, self.scene.boxes)
         draw_boxes(view, latest.found.boxes[:5], latest.found.captions[:5], style.PREDICTION, "dashed")
-        rows = [(*Terms._fields, "with", "mean IoU", "AP")]
+        rows: list[tuple[str, ...]] = [(*Terms._fields, "with", "mean IoU", "AP")]
         for (lambdas, optimiser), result in self.refits.items():
             weights = [f"{weight:g}" for weight in astuple(lambdas)]
             rows.append((*weights, optimiser, f"{result.mean_iou:.2f}", f"{result.ap:.2f}"))

@@ -1,5 +1,6 @@
 """Lesson 10: what does each round of NMS keep, and what does it do to the rest?"""
 
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple, get_args
 
@@ -58,7 +59,7 @@ def from_the_model() -> Candidates:
     return Candidates(scene.image, Objects.of(scene.boxes, scene.labels), *columns)
 
 
-SCENES = {"two rings": two_rings, "the model's boxes": from_the_model}
+SCENES: dict[str, Callable[[], Candidates]] = {"two rings": two_rings, "the model's boxes": from_the_model}
 
 
 class NmsSteps(Explorer):

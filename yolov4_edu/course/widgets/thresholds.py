@@ -31,7 +31,7 @@ def judged(nms_iou: float) -> list[tuple[Detections, Matches]]:
 
     In NMS and in matching, a box is affected by better boxes only. So a higher threshold just cuts these lists short.
     """
-    detector, results = Detector(load(NANO), **BENCHMARK | {"nms_iou": nms_iou}), []
+    detector, results = Detector(load(NANO), score=BENCHMARK["score"], nms_iou=nms_iou, limit=BENCHMARK["limit"]), []
     for example, table in zip(*predictions(), strict=True):
         found = detector.finish(table, Warp(), example.size)
         results.append((found, match(found, example.objects)))

@@ -19,6 +19,7 @@ from yolov4_edu.data.formats.tree import Tree, split_named
 from yolov4_edu.errors import InputError
 
 OTHER_TASKS = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")  # COCO's files without our boxes
+USUAL_NAME = re.compile(r"instances_.*|.*\.coco|train|val|valid|test")
 TOP_LEVEL_KEY = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[')
 
 
@@ -32,9 +33,10 @@ class CocoFile(NamedTuple):
 
 
 def label_files(tree: Tree) -> list[Path]:
-    """The JSON files that look like COCO's."""
+    """The JSON files that look like COCO's, or are named so: a failed export must not pass as a missing split."""
     files = [path for path in tree.files[".json"] if not path.name.startswith(OTHER_TASKS)]
-    return [path for path in files if TOP_LEVEL_KEY.search(path.read_bytes().replace(b"\0", b""))]
+    named = {path for path in files if USUAL_NAME.fullmatch(path.stem.lower())}
+    return [path for path in files if path in named or TOP_LEVEL_KEY.search(path.read_bytes().replace(b"\0", b""))]
 
 
 def without_masks(record: dict[str, Any]) -> dict[str, Any]:

@@ -51,6 +51,7 @@ def _read_yaml(path: Path) -> Index | None:
         content.get("nc", str(len(names))) == str(len(names)),
         f"{path}: nc is {content.get('nc')}, but it has {len(names)} names",
     )
+    require(all(names), f"{path}: a class has no name")
     return Index(path, tuple(names), _splits(content))
 
 
@@ -121,7 +122,9 @@ def is_image_list(path: Path) -> bool:
 def _images_of(tree: Tree, source: Path, findings: Findings) -> list[Path]:
     if source.is_dir():
         return [image for image in tree.images if image.parts[: len(source.parts)] == source.parts]
-    images = []
+    images: list[Path] = []
+    if not _lines(source):
+        findings.problems.append(f"{source} should list a split's images, but is empty")
     for number, line in _lines(source):
         with findings.collecting():
             if (image := tree.find(line, source)) is None:

@@ -1,0 +1,74 @@
+"""Training yolov4 at 416 on a GPU: the trainer's step against plain float32 PyTorch."""
+
+import os
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import torch
+
+from yolov4_edu.data import Batch, Dataset, open_dataset
+from yolov4_edu.data.downloads import COCO_MINI, is_fetched, path_of
+from yolov4_edu.errors import require
+from yolov4_edu.training import Settings, Trainer, starting_model
+from yolov4_edu.training.learner import make_loss
+
+
+def throughput(batches: Iterable[Batch], step: Callable[[Batch], object], warm_up: int) -> tuple[float, float]:
+    """Images a second, and the share of the time that Python spent waiting for a batch, after `warm_up` updates."""
+
+    def settled() -> float:
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        return time.perf_counter()
+
+    loader, images, waited = iter(batches), 0, 0.0
+    for _ in range(warm_up):
+        step(next(loader))
+    began = asked = settled()
+    for batch in loader:
+        waited += time.perf_counter() - asked
+        step(batch)
+        images, asked = images + len(batch.images), time.perf_counter()
+    seconds = settled() - began
+    return images / seconds, waited / seconds
+
+
+def plain_step(trainer: Trainer) -> Callable[[Batch], float]:
+    """The loop of a first tutorial, on a model of its own: float32, channels first, and a look at every loss."""
+    model = trainer.model.to(memory_format=torch.contiguous_format).train().requires_grad_()  # type: ignore[call-overload]
+    loss, optimiser = make_loss(model, trainer.settings), torch.optim.AdamW(model.parameters(), 1e-4)
+
+    def step(batch: Batch) -> float:
+        images, targets = batch.to(trainer.device)
+        total = loss.lambdas.total(loss(model(images.contiguous()), targets))
+        optimiser.zero_grad()
+        total.backward()
+        optimiser.step()
+        return total.item()
+
+    return step
+
+
+def compare(
+    data: Dataset, model: str, size: int, settings: Settings, updates: int, ways: Iterable[str]
+) -> dict[str, float]:
+    """Print and return the images a second of each way: `plain`, `trainer` or `compiled`. All use the same loader."""
+    speeds: dict[str, float] = {}
+    for way in ways:
+        network = starting_model(data, model, size=size, say=lambda _: None)
+        trainer = Trainer(network, data, replace(settings, epochs=updates), compile=way == "compiled")
+        step = plain_step(trainer) if way == "plain" else trainer.step
+        speeds[way], waiting = throughput(trainer.batches(updates), step, warm_up=updates // 4)
+        ratio = speeds[way] / next(iter(speeds.values()))
+        print(
+            f"  {way:<9}{speeds[way]:8.1f} images/s   speed ×{ratio:.2f}   waiting for data {waiting:.0%}", flush=True
+        )
+    return speeds
+
+
+def main() -> None:
+    require(torch.cuda.is_available(), "this machine has no NVIDIA GPU")
+    require(is_fetched(COCO_MINI), f"it needs a download: yolov4-edu fetch {COCO_MINI}")
+    print(f"  {torch.cuda.get_device_name()}, {os.cpu_count()} cores")
+    compare(open_dataset(path_of(COCO_MINI)), "yolov4", 416, Settings(batch=16), 120, ("plain", "trainer", "compiled"))

@@ -1,0 +1,33 @@
+"""One mosaic sample at 416, from four JPEG files of 640×480, against only decoding them. One thread, as in a worker."""
+
+import itertools
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import cv2
+
+from benchmarks.timing import race
+from yolov4_edu.data import Augment, Example, Objects, photo, read_image
+from yolov4_edu.data.batches import Draw, TrainingSamples
+from yolov4_edu.sizes import Size
+
+
+def main() -> None:
+    threads, size = cv2.getNumThreads(), Size(640, 480)
+    cv2.setNumThreads(1)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{index}.jpg") for index in range(4)]
+        for path, name in zip(paths, ("astronaut", "chelsea", "coffee", "astronaut"), strict=True):
+            cv2.imwrite(str(path), cv2.resize(photo(name).image, size))
+        objects = Objects.of([(60 * k, 40 * k, 60 * k + 200, 40 * k + 150) for k in range(7)], range(7))
+        samples = TrainingSamples(
+            [Example("", size, objects, partial(read_image, path)) for path in paths], Augment(mosaic=1)
+        )
+        epochs = itertools.count()
+        rivals = {
+            "four JPEG decodes": lambda: [cv2.imread(str(path)) for path in paths],
+            "a whole sample": lambda: samples[Draw(next(epochs), 0, Size(416, 416))],
+        }
+        race(rivals, rounds=200)
+    cv2.setNumThreads(threads)

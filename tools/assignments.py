@@ -1,0 +1,149 @@
+"""Handing out and grading the assignments with nbgrader: `python -m tools.assignments handouts|grade`.
+
+Grading runs the students' code with your rights. Do it in a container or a spare account.
+"""
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import nbformat
+import psutil
+import typer
+
+from tools.gradebook import read_marks, write_results
+from yolov4_edu.errors import InputError, describe, require
+from yolov4_edu.files import write_whole
+
+COURSE = Path(__file__).parents[1] / "assignments"
+Course = Annotated[Path, typer.Option(help="The nbgrader course.")]
+app = typer.Typer(help=__doc__, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def nbgrader(course: Path, *arguments: str, seconds: float | None = None) -> str:
+    """Run one nbgrader command. Returns nothing if it went well, and otherwise what went wrong."""
+    command = [sys.executable, "-m", "nbgrader", *arguments]
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    with (course / "nbgrader.log").open("w") as log:
+        process = psutil.Popen(command, cwd=course, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+    try:
+        status = process.wait(seconds)
+    except psutil.TimeoutExpired:
+        return f"it was still running after {seconds:g} seconds"
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for one in [*process.children(recursive=True), process]:  # a kernel outlives its parent
+                one.kill()
+    text = (course / "nbgrader.log").read_text(encoding="utf-8", errors="replace")
+    if status and "DeadKernelError" in text:
+        return "it crashed Python itself"
+    reasons = re.findall(r"\w+Error: .*", text) or text.splitlines()
+    return f"nbgrader failed: {reasons[-1].strip()}" if status else ""
+
+
+def names(course: Path, only: str | None = None) -> list[str]:
+    """The course's assignments, or the one asked for."""
+    known = sorted(path.name for path in (course / "source").iterdir() if (path / f"{path.name}.ipynb").is_file())
+    require(only is None or only in known, f"there is no assignment {only!r}; choose from {', '.join(known)}")
+    return [only] if only else known
+
+
+def digest(*paths: Path) -> str:
+    """Changes when any of the files does."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+
+
+def generate(course: Path, name: str) -> None:
+    """Make a handout, and give the gradebook its hidden tests, unless both are current."""
+    source, stamp = course / "source" / name / f"{name}.ipynb", course / "release" / f".{name}.sha256"
+    made = (stamp, course / "gradebook.db", course / "release" / name / source.name)
+    if not all(map(Path.exists, made)) or stamp.read_text() != digest(source):
+        problem = nbgrader(course, "generate_assignment", name, "--force")
+        require(not problem, f"{source}: {problem}")
+        write_whole(stamp, digest(source).encode())
+
+
+@app.command()
+def handouts(course: Course = COURSE) -> None:
+    """Write release/NAME/NAME.ipynb for each assignment, without solutions, model answers or hidden tests."""
+    for name in names(course):
+        generate(course, name)
+        print(course / "release" / name / f"{name}.ipynb")
+
+
+def handed_in(folder: Path, name: str) -> list[Path]:
+    """A student's notebooks for one assignment, at any depth, and under names such as `NAME (1).ipynb` too."""
+    found = [path for path in sorted(folder.rglob("*.ipynb")) if name.casefold() in path.name.casefold()]
+    return [path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts)]
+
+
+def autograde(
+    course: Path, student: str, name: str, found: list[Path], minutes: float, cell_seconds: int | None
+) -> str:
+    """Grade one submission in a process of its own, unless it has been already. Returns why it could not be."""
+    if len(found) != 1:
+        return f"there are {len(found)} notebooks for it" if found else "nothing was handed in"
+    if not re.fullmatch(r"[^*?\[\]+{}()|^$\\]+", student):  # nbgrader reads an id as a pattern
+        return "nbgrader cannot take that folder's name as an id; rename it without brackets or any of * ? + | ^ $"
+    stamp = course / "autograded" / student / f".{name}.sha256"
+    current = digest(found[0], course / "source" / name / f"{name}.ipynb")
+    if stamp.exists() and stamp.read_text() == current:
+        return ""
+    try:
+        book = nbformat.reads(found[0].read_text(encoding="utf-8-sig"), as_version=4)
+    except (ValueError, AttributeError, nbformat.ValidationError):
+        return f"{found[0].name} is not a readable notebook"
+    stamp.unlink(missing_ok=True)
+    shutil.rmtree(course / "autograded" / student / name, ignore_errors=True)
+    write_whole(course / "submitted" / student / name / f"{name}.ipynb", nbformat.writes(book).encode())
+    limit = [f"--Execute.timeout={cell_seconds}"] if cell_seconds else []
+    problem = nbgrader(
+        course, "autograde", name, f"--CourseDirectory.student_id={student}", "--force", *limit, seconds=60 * minutes
+    )
+    if not problem:
+        write_whole(stamp, current.encode())
+    return problem
+
+
+@app.command()
+def grade(
+    submissions: Annotated[Path, typer.Argument(help="A folder with a folder for each student, named by their id.")],
+    assignment: Annotated[str | None, typer.Option(help="By default, all that anybody handed in.")] = None,
+    out: Annotated[Path | None, typer.Option(help="By default results/ in the course.")] = None,
+    minutes: Annotated[float, typer.Option(help="The most that one notebook may take.")] = 20,
+    cell_seconds: Annotated[int | None, typer.Option(help="The most that one cell may take; by default 300.")] = None,
+    course: Course = COURSE,
+) -> None:
+    """Grade every submission, and write grades.csv and each student's feedback."""
+    course, out = course.resolve(), out or course / "results"
+    loose = sorted(submissions.glob("*.ipynb"))
+    require(not loose, f"{loose[0] if loose else ''} is in no student's folder; put it in {submissions / 'ID'}")
+    students = sorted(path for path in submissions.iterdir() if path.is_dir() and not path.name.startswith((".", "__")))
+    rows = []
+    for name in names(course, assignment):
+        found = {folder.name: handed_in(folder, name) for folder in students}
+        if any(found.values()):
+            generate(course, name)
+            for student, notebooks in found.items():
+                rows.append(
+                    read_marks(
+                        course, student, name, autograde(course, student, name, notebooks, minutes, cell_seconds)
+                    )
+                )
+                print(f"{name}  {student}  {rows[-1].score:g} / {rows[-1].max_score:g}  {rows[-1].note}", flush=True)
+    require(bool(rows), f"{submissions} holds no ID/NAME.ipynb for any of {', '.join(names(course, assignment))}")
+    write_results(out, rows)
+    print(out / "grades.csv")
+
+
+if __name__ == "__main__":
+    try:
+        app()
+    except (InputError, OSError) as error:
+        sys.exit(f"error: {describe(error)}")

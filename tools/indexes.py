@@ -1,0 +1,53 @@
+"""Write the indexes of myths and symptoms from the lessons: `python -m tools.indexes`."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from tools import lessons
+from yolov4_edu.files import write_whole
+
+DOCS = Path(__file__).parents[1] / "docs"
+MADE = "<!-- Made from the lessons by `make notebooks`. Edit them, not this page. -->"
+
+
+def _prose(path: Path) -> str:
+    return "\n".join(cell.source for cell in lessons.cells(path, "markdown"))
+
+
+def _heading(path: Path) -> str:
+    return f"## [{_prose(path).splitlines()[0].removeprefix('# ')}](../notebooks/{path.name})\n"
+
+
+def myths() -> str:
+    """Every Myth-or-fact box, by lesson."""
+    lines = [
+        f"{MADE}\n# Myths\n",
+        "Things that are commonly said about YOLOv4. In its lesson, each has a cell that tests it, and the",
+        'reason for its verdict. "Another implementation" is most often YOLOv3, YOLOv5 or Scaled-YOLOv4.',
+    ]
+    for path in lessons.paths():
+        lines += ["", _heading(path), "| Box | Claim | Verdict |", "|---|---|---|"]
+        lines += [f"| {myth.number} | {myth.claim} | {myth.verdict} |" for myth in lessons.myths(path)]
+    return "\n".join([*lines, ""])
+
+
+def symptoms() -> str:
+    """Every row of the "When it goes wrong" tables, by lesson."""
+    lines = [
+        f"{MADE}\n# Symptoms\n",
+        "Search this page for what you see. The lesson's own table says how to check each cause.",
+    ]
+    for path in lessons.paths():
+        section = _prose(path).partition("\n## When it goes wrong\n")[2].partition("\n## ")[0]
+        rows = re.findall(r"^\| (.+?) \| (.+?) \|", section, re.MULTILINE)[1:]
+        lines += ["", _heading(path), "| Symptom | Likely cause |", "|---|---|"]
+        lines += [f"| {symptom} | {cause} |" for symptom, cause in rows]
+    return "\n".join([*lines, ""])
+
+
+PAGES: dict[str, Callable[[], str]] = {"myths.md": myths, "symptoms.md": symptoms}
+
+if __name__ == "__main__":
+    for name, page in PAGES.items():
+        write_whole(DOCS / name, page().encode())
