@@ -35,6 +35,7 @@ def _complaints(notebook: Path) -> dict[str, str]:
             known = {
                 "AssertionError": text,
                 "NotImplementedError": "not attempted",
+                "KeyboardInterrupt": "it ran out of time",  # which is how nbgrader stops a cell
                 "CellTimeoutError": "it ran out of time",
             }
             complaints[cell.metadata.nbgrader.grade_id] = known.get(kind, f"{kind}: {text}")

@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.course.lab import CHROMIUM, jupyterlab, slider
+from yolov4_edu.training.run_folder import RunFolder
 
 pytestmark = pytest.mark.browser
 expect.set_options(timeout=60_000)
@@ -47,16 +48,31 @@ def test_a_lambda_slider_changes_the_total(lab):
     assert float(numbers.locator("b").first.inner_text()) < before
 
 
-def test_the_dashboard_stops_and_resumes_while_its_cell_is_busy(lab):
+def saved_updates(lab):
+    return RunFolder(lab.folder / "run").read_state()[1]["learner"]["done"]
+
+
+def test_the_dashboard_obeys_its_buttons_and_the_notebooks_while_a_cell_waits(lab):
     lab.run(
         "dashboard.ipynb",
         "from yolov4_edu.course.widgets.dashboard import Dashboard\n"
         "from yolov4_edu.data import shapes\n"
         "from yolov4_edu.training import Settings, Trainer, starting_model\n"
         "data = shapes(400, 2, 0)\n"
-        "Dashboard(Trainer(starting_model(data, 'yolov4-nano', size=64), data, Settings(epochs=999))).run()",
+        "model = starting_model(data, 'yolov4-nano', size=64)\n"
+        "dashboard = Dashboard(Trainer(model, data, Settings(epochs=999), 'run'))\n"
+        "dashboard.run()",
+        "await dashboard.finish()",
     )
     widget = lab.widget()
-    for button, state in (("Stop", "stopped"), ("Resume", "training"), ("Stop", "stopped")):
+    for button, state in (
+        ("Stop", "stopped"),
+        ("Resume", "training"),
+    ):
         widget.get_by_role("button", name=button).click()
         expect(widget.locator(".yolo-readout")).to_contain_text(f"state: {state}")
+    stopped_at = saved_updates(lab)
+    expect(widget.locator(".yolo-stage")).not_to_contain_text(f"update {stopped_at} of")
+    lab.command("notebook:interrupt-kernel")
+    expect(widget.locator(".yolo-readout")).to_contain_text("state: stopped")
+    assert saved_updates(lab) > stopped_at

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 import torch
 
@@ -23,9 +25,9 @@ def test_stop_and_resume_end_where_an_unbroken_run_does():
     presser.begin_update = lambda learner, _: learner.done == 3 and dashboard.controls["stop"].click()
     dashboard.trainer.learner.tricks = [presser]
     dashboard.controls["resume"].click()
-    dashboard.wait()
+    dashboard.idle.wait()
     assert (dashboard.trainer.done, dashboard.frame.numbers["state"]) == (3, "stopped")
-    dashboard.finish()
+    asyncio.run(dashboard.finish())
     assert dashboard.set(smoothing=1)["obj"] == f"{whole.latest[2]:.1f}" != dashboard.set(smoothing=100)["obj"]
     assert dashboard.frame.numbers["state"] == "finished"
     torch.testing.assert_close(dashboard.trainer.model.state_dict(), whole.model.state_dict(), atol=0, rtol=0)
@@ -34,7 +36,7 @@ def test_stop_and_resume_end_where_an_unbroken_run_does():
 def test_a_failure_reaches_the_cell():
     dashboard = Dashboard(trainer(lr=1e30))
     with pytest.raises(InputError, match="no longer finite"):
-        dashboard.finish()
+        asyncio.run(dashboard.finish())
     assert "no longer finite" in dashboard.readout.value
 
 

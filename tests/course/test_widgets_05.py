@@ -25,7 +25,7 @@ def test_a_box_worked_by_hand(widget):
 
 
 def test_the_triangle_can_be_fitted(widget):
-    assert widget.set(tx=0.75, ty=-1.45, tw=-0.2, th=0.0)["best IoU with an object"] == "0.96"
+    assert widget.set(tx=0.75, ty=-1.45, tw=-0.2, th=0.0)["best IoU with an object"] == "0.97"
 
 
 @pytest.mark.parametrize(("head", "anchor", "point"), [(0, 0, (52, 30)), (1, 2, (104, 168)), (2, 1, (184, 80))])

@@ -5,10 +5,11 @@ import time
 import pytest
 import torch
 
-from benchmarks import gpu, memory, reading
+from benchmarks import ablation, gpu, memory, reading
+from yolov4_edu import InputError
 from yolov4_edu.data import collate, open_dataset, shapes
 from yolov4_edu.sizes import Size
-from yolov4_edu.training import Settings
+from yolov4_edu.training import Settings, Trainer
 
 DATA = shapes(4, 1, 0, Size(64, 64))
 
@@ -36,3 +37,27 @@ def test_the_generated_sets_are_what_they_claim(tmp_path, format):
     reading.write(tmp_path, format, 3)
     boxes = [example.objects.boxes.tolist() for example in open_dataset(tmp_path, format)["train"]]
     assert boxes == [[[8, 8, 24, 24]] * reading.BOXES] * 3
+
+
+def test_every_variant_of_the_ablation_changes_the_training():
+    def losses(variant):
+        settings = Settings(epochs=9, batch=4, **variant.settings)
+        trainer = Trainer(ablation.model_for(variant, DATA, "64", 0), DATA, settings, device="cpu")
+        trainer.fit(2, say=lambda _: None)
+        return tuple(trainer.latest)
+
+    assert len({losses(variant) for variant in ablation.VARIANTS.values()}) == len(ablation.VARIANTS)
+
+
+def test_the_ablation_goes_on_where_it_stopped(tmp_path, monkeypatch):
+    monkeypatch.setattr(ablation, "VARIANTS", {name: ablation.VARIANTS[name] for name in ("baseline", "SAM")})
+    ablation.ablate(DATA, tmp_path / "a.csv", "64", 1, seeds=1)
+    first = (tmp_path / "a.csv").read_text()
+    ablation.ablate(DATA, tmp_path / "a.csv", "64", 1, seeds=2)
+    text = (tmp_path / "a.csv").read_text()
+    assert text.startswith(first)
+    assert [line.split(",")[:2] for line in text.splitlines()[1:]] == [
+        [name, seed] for seed in "01" for name in ablation.VARIANTS
+    ]
+    with pytest.raises(InputError, match="other epochs"):
+        ablation.ablate(DATA, tmp_path / "a.csv", "64", 2, seeds=2)

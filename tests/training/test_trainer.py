@@ -89,6 +89,14 @@ def test_a_frozen_backbone_keeps_its_weights_and_statistics():
         assert not torch.equal(model.head3.mix.conv.weight, before.head3.mix.conv.weight)
 
 
+def test_with_a_frozen_backbone_only_fresh_batch_norms_gather_statistics():
+    model = starting_model(DATA, weights=NANO, size="96x64", attention="sam")
+    before = copy.deepcopy(model.state_dict())
+    Trainer(model, DATA, Settings(freeze_backbone=True), device="cpu").fit(1)
+    moved = [name for name, now in model.state_dict().items() if "running_mean" in name and not now.equal(before[name])]
+    assert moved == [f"head{level}.attention.gate.norm.running_mean" for level in (3, 4, 5)]
+
+
 def test_subdivisions_add_up_to_the_whole_batch_without_batch_statistics():
     batch, gradients = collate([example.sample() for example in DATA["train"][:5]]), []
     for subdivisions in (1, 3):
@@ -113,7 +121,8 @@ def test_the_average_follows_its_formula():
 def test_the_plan():
     plan = Plan(100, load(NANO).spec, Settings(epochs=10, batch=10, multi_scale=True))
     draws = [batch[0] for batch in plan.draws(0, 100)]
-    assert [draw.mosaic for draw in draws] == [True] * 80 + [False] * 20
+    assert [draw.mosaic for draw in draws] == [True] * 60 + [False] * 40  # four plain epochs, where a fifth is two
+    assert replace(plan, settings=Settings(epochs=30, batch=10)).mosaic_updates == 240
     assert all(draws[i].size == draws[i // 10 * 10].size for i in range(100))
     assert {192, 320} <= {draw.size.width for draw in draws} <= set(range(192, 353, 32))
 

@@ -59,6 +59,16 @@ def make_optimiser(model: Network, settings: Settings) -> torch.optim.Optimizer:
     return torch.optim.AdamW(groups, rate, fused=True)
 
 
+def settled_parts(model: Network) -> list[nn.Module]:
+    """What stays in eval mode with a frozen backbone: that, and each pretrained batch norm after it.
+
+    Their input hardly changes, so their stored statistics are better than any from a batch of eight.
+    """
+    kinds = nn.BatchNorm2d | nn.SyncBatchNorm
+    norms = {name: module for name, module in model.named_modules() if isinstance(module, kinds)}
+    return [model.backbone, *(norm for name, norm in norms.items() if f"{name}.weight" in model.pretrained)]
+
+
 class Learner:
     """A model with its loss, optimiser, schedule and moving average, for a run of `updates` updates."""
 
@@ -82,6 +92,7 @@ class Learner:
             trick.attach(self)
         self.team = Team.current()
         self.shared = self.team.wrap(self.model, self.device)  # the model itself, unless torchrun started several
+        self.settled = settled_parts(self.model) if settings.freeze_backbone else []
         self.forward = torch.compile(self.shared) if compile else self.shared
         self.optimiser, self.schedule = make_optimiser(self.model, settings), settings.make_schedule(updates)
         self.mixed = self.device.type == "cuda" if settings.mixed_precision is None else settings.mixed_precision
@@ -99,7 +110,8 @@ class Learner:
         """Learn from one batch, or from this process's part of a batch of `images`. Returns its terms, detached."""
         self.done += 1
         self.model.train()
-        self.model.backbone.train(not self.settings.freeze_backbone)  # frozen means its statistics too
+        for part in self.settled:
+            part.eval()
         for trick in self.tricks:
             trick.begin_update(self, self.done / self.schedule.updates)
         self.optimiser.zero_grad()

@@ -1,10 +1,11 @@
 """Lesson 12: watch a run while it trains, stop it, and resume it."""
 
+import asyncio
 import threading
 import time
 
 import numpy as np
-from IPython.display import display
+from IPython.display import DisplayHandle, display
 from matplotlib.ticker import MaxNLocator
 
 from yolov4_edu.course.explorer import WIDTH, Explorer, Frame, button, slider
@@ -30,6 +31,7 @@ class Dashboard(Explorer):
 
     def __init__(self, trainer: Trainer) -> None:
         self.trainer = trainer
+        self.shown: DisplayHandle | None = None
         self.error: Exception | None = None
         self.updates: list[list[float]] = []  # the update's number and its four terms
         self.running, self.stopping, self.painted = False, False, 0.0
@@ -53,29 +55,28 @@ class Dashboard(Explorer):
         """Save and pause after the current update."""
         self.stopping = True
 
-    def wait(self) -> None:
-        """Block until the run ends or is stopped. The notebook's stop button acts as Stop. Raises the run's error."""
+    def run(self) -> None:
+        """Show the dashboard and start training. It returns at once: a busy kernel would not hear the buttons."""
+        self.shown = display(self, display_id=True)
+        self.start()
+
+    async def finish(self) -> None:
+        """Resume if need be, and wait for the run's end or raise its error. The notebook's stop button acts as Stop.
+
+        Await it in a cell. That leaves the kernel free to hear the buttons meanwhile.
+        """
+        self.start()
         try:
-            while not self.idle.wait(0.2):
-                pass
-        except KeyboardInterrupt:
+            while not (self.idle.is_set() and (self.trainer.finished or self.error)):
+                await asyncio.sleep(0.2)
+        except (KeyboardInterrupt, asyncio.CancelledError):
             self.stop()
             self.idle.wait()
             raise
         if self.error:
             raise self.error
-
-    def run(self) -> None:
-        """Show the dashboard, and train until the run ends or is stopped."""
-        shown = display(self, display_id=True)
-        self.finish()
-        if not under_test():  # nbval cannot follow an output that changes
-            shown.update(self)  # so that the still picture shows the end of the run, not its start
-
-    def finish(self) -> None:
-        """Resume if need be, and wait."""
-        self.start()
-        self.wait()
+        if self.shown and not under_test():  # nbval cannot follow an output that changes
+            self.shown.update(self)  # so that the still picture shows the end of the run, not its start
 
     def train(self) -> None:
         """The thread's work."""

@@ -1,0 +1,109 @@
+"""Train yolov4-nano with one change at a time: `python -m benchmarks.ablation DATA`.
+
+Each finished run adds a row to a CSV file. Runs that are there are skipped, so it can be stopped at any time.
+"""
+
+import csv
+import io
+import time
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any
+
+import torch
+import typer
+
+from yolov4_edu.data import Augment, Dataset, open_dataset, with_validation
+from yolov4_edu.errors import require
+from yolov4_edu.files import write_whole
+from yolov4_edu.inference import evaluate
+from yolov4_edu.network import Network
+from yolov4_edu.training import DARKNET, Lambdas, Settings, Trainer, starting_model
+from yolov4_edu.training.trainer import fingerprint
+
+COLUMNS = ("variant", "seed", "data", "size", "epochs", "seconds", "AP", "AP50", "AP75")
+
+
+@dataclass(frozen=True)
+class Variant:
+    """How a run differs from the baseline, which is the `darknet` recipe with the trainer's defaults."""
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    model: dict[str, Any] = field(default_factory=dict)  # for `starting_model`
+    grid_scaling: bool = True
+    prior: bool = True
+
+
+VARIANTS = {
+    "baseline": Variant(),
+    "squared error": Variant({"lambdas": Lambdas(coord=1, iou=0)}),  # YOLOv3's weight
+    "GIoU": Variant({"box_loss": "giou"}),
+    "no mosaic": Variant({"augment": Augment(mosaic=0)}),
+    "best anchor only": Variant({"recipe": replace(DARKNET, anchor_iou=1.0)}),
+    "grid offsets": Variant(model={"recipe": "scaled"}),  # they need that recipe's decoding too
+    "no grid scaling": Variant(grid_scaling=False),
+    "label smoothing": Variant({"smoothing": 0.1}),
+    "steps": Variant({"schedule": "steps"}),
+    "no bias prior": Variant(prior=False),
+    "SAM": Variant(model={"attention": "sam"}),
+}
+
+
+def model_for(variant: Variant, data: Dataset, size: str, seed: int) -> Network:
+    """The variant's untrained model."""
+    options: dict[str, Any] = {"recipe": "darknet"} | variant.model
+    model = starting_model(data, "yolov4-nano", size=size, seed=seed, say=lambda _: None, **options)
+    if not variant.grid_scaling:
+        scales = tuple(replace(scale, scale_xy=1.0) for scale in model.spec.decoding.scales)
+        model.spec = replace(model.spec, decoding=replace(model.spec.decoding, scales=scales))
+    if not variant.prior:
+        for predictor in model.predictors():
+            assert predictor.conv.bias is not None
+            torch.nn.init.zeros_(predictor.conv.bias)
+    return model
+
+
+def run(variant: Variant, data: Dataset, size: str, epochs: int, seed: int) -> dict[str, float]:
+    """Train, and score the final average on `val`. No epoch is scored on the way, and none is picked as the best."""
+    trainer = Trainer(
+        model_for(variant, data, size, seed), data, Settings(epochs=epochs, seed=seed, **variant.settings)
+    )
+    for batch in trainer.batches(trainer.plan.updates):
+        trainer.step(batch)
+    return evaluate(trainer.model, data).figures
+
+
+def ablate(data: Dataset, out: Path, size: str, epochs: int, seeds: int) -> None:
+    """Do the runs that `out` lacks."""
+    rows = list(csv.DictReader(io.StringIO(out.read_text(encoding="utf-8-sig")))) if out.exists() else []
+    shared = {"data": fingerprint(data)[:12], "size": size, "epochs": str(epochs)}
+    alike = all(shared.items() <= row.items() for row in rows)
+    require(alike, f"{out} holds runs with other data, another size or other epochs; choose another --out")
+    for seed in range(seeds):
+        for name, variant in VARIANTS.items():
+            if not any((row["variant"], row["seed"]) == (name, str(seed)) for row in rows):
+                began, figures = time.perf_counter(), run(variant, data, size, epochs, seed)
+                row = {"variant": name, "seed": str(seed), **shared, "seconds": f"{time.perf_counter() - began:.0f}"}
+                rows.append(row | {key: f"{figures[key]:.4f}" for key in COLUMNS[-3:]})
+                lines = [COLUMNS, *([row[key] for key in COLUMNS] for row in rows)]
+                write_whole(out, "".join(f"{','.join(line)}\n" for line in lines).encode())
+                print(*lines[-1], sep="  ", flush=True)
+
+
+def main(
+    data: Annotated[Path, typer.Argument(help="A data set's folder, such as BCCD's.")],
+    out: Path = Path("figures/ablation.csv"),
+    size: str = "256x192",
+    epochs: int = 20,
+    seeds: int = 3,
+) -> None:
+    """Train yolov4-nano with one change at a time. Run it again to go on."""
+    dataset = with_validation(open_dataset(data))
+    if len(dataset["train"]) < 1000:  # a small set is decoded only once
+        dataset.splits["train"] = [example._replace(read=cache(example.read)) for example in dataset["train"]]
+    ablate(dataset, out, size, epochs, seeds)
+
+
+if __name__ == "__main__":
+    typer.run(main)
