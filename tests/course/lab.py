@@ -12,8 +12,14 @@ from contextlib import contextmanager
 import nbformat
 from playwright.sync_api import sync_playwright
 
+from yolov4_edu.files import write_whole
+
 CHROMIUM = os.environ.get("YOLOV4_EDU_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+SETTINGS = {
+    "notebook-extension/tracker": {"windowingMode": "none"},  # keep cells that are scrolled away in the page
+    "apputils-extension/notification": {"fetchNews": "false"},  # its question would cover a widget
+}
 PATIENCE = 240_000  # milliseconds; only a failure waits this long
 
 
@@ -62,9 +68,8 @@ def slider(widget, label):
 def jupyterlab(home, command=(sys.executable, "-m", "yolov4_edu")):
     """`yolov4-edu lab` as a reader starts it, with all its settings under `home`."""
     token, folder, runtime = secrets.token_hex(16), home / "lessons", home / "runtime"
-    settings = home / "settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings"
-    settings.parent.mkdir(parents=True, exist_ok=True)
-    settings.write_text('{"windowingMode": "none"}')  # keep cells that are scrolled away in the page
+    for name, values in SETTINGS.items():
+        write_whole(home / f"settings/@jupyterlab/{name}.jupyterlab-settings", json.dumps(values).encode())
     places = {
         "JUPYTER_RUNTIME_DIR": runtime,
         "JUPYTERLAB_SETTINGS_DIR": home / "settings",

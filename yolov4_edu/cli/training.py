@@ -51,6 +51,8 @@ def _begin(data: Dataset, out: Path, given: Mapping[str, Any], **options: Any) -
     if weights and options["device"].type == "cpu" and "freeze_backbone" not in given:
         note("The backbone is frozen, which is the default with --weights on a CPU; --no-freeze-backbone trains it too")
         settings = replace(settings, freeze_backbone=True)
+    if weights and "pretrained_rate" not in given:
+        note(f"Layers from {weights.name} learn at {settings.pretrained_rate:g} times the rate (--pretrained-rate)")
     return Trainer(network, data, settings, out, tricks=tricks, **options)
 
 

@@ -62,7 +62,7 @@ def _profile(name: str) -> Profile:
         return Profile(name, data, "yolov4", _fetched("yolov4.conv.137"), "416", settings, expect, 0, out)
     weights = _fetched("yolov4-tiny.conv.29")
     require(weights is not None, "the cpu profile needs a download: yolov4-edu fetch yolov4-tiny.conv.29")
-    expect = "about 6 minutes on two cores, and an AP50 near 0.27, give or take with the subset"
+    expect = "about 10 minutes on two cores, and an AP50 near 0.25, give or take with the subset"
     return Profile(
         name, data, "yolov4-tiny", weights, "320", Settings(epochs=6, freeze_backbone=True), expect, 0.1, out
     )
