@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullLocator, ScalarFormatter
+from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from yolov4_edu.data import Dataset, Example, fit_image
 from yolov4_edu.drawing import Canvas, Panel, gallery, style
@@ -52,7 +52,9 @@ def sizes_and_anchors(examples: Sequence[Example], spec: Spec) -> Figure:
             ax.scatter(own[:, 0], own[:, 1], s=70, c=style.ANCHOR, marker=marker, ec="white", label=label)
         ax.set(xscale="log", yscale="log", xlabel="width in input pixels", ylabel="height in input pixels")
         for axis in (ax.xaxis, ax.yaxis):
-            axis.set(major_locator=LogLocator(2), major_formatter=ScalarFormatter(), minor_locator=NullLocator())
+            axis.set(
+                major_locator=LogLocator(2), major_formatter=StrMethodFormatter("{x:g}"), minor_locator=NullLocator()
+            )
         cover = mean_best_iou(sizes, torch.cat(anchors))
         ax.set_title(f"{len(sizes):,} objects at {spec.size}; mean shape IoU with the best anchor {cover:.2f}")
         ax.grid(True)
