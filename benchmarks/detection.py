@@ -60,6 +60,7 @@ def main() -> None:
             named, from_cfg, compiled = Detector(model), Detector(load(weights, cfg)), Detector(model, compile=True)
             counts = opencv(), len(named(image)), len(compiled(image))
             print(f"  {weights.name}; boxes found by OpenCV, Detector and the compiled one: {counts}")
+            require(max(counts) <= 2 * min(counts), "the rivals find different boxes, so the race would not be fair")
             images = to_tensor([fit_image(image, model.spec.size)[0]]).contiguous()
             rivals = {
                 f"OpenCV {version}": opencv,
