@@ -23,6 +23,11 @@ PICTURE = ASSETS / "astronaut.jpg"
 def stand_in(path: Path) -> Path:
     """Seeded weights, which cost what the real ones do. Their biases let about as few boxes through to NMS."""
     model = seed_weights(build("yolov4"), 0)
+    for norm in model.modules():
+        if isinstance(norm, torch.nn.BatchNorm2d) and norm.running_var is not None:
+            # The recipe's tiny variances are there to expose another ε, and OpenCV has one.
+            norm.weight /= (norm.running_var + norm.eps).sqrt()
+            norm.running_var.fill_(1)
     heads = model(to_tensor([fit_image(read_image(PICTURE), model.spec.size)[0]]))
     for head, predictor in zip(heads, model.predictors(), strict=True):
         assert predictor.conv.bias is not None

@@ -9,8 +9,7 @@ if __name__ == "__main__":
     cv2.setNumThreads(int(threads))
     model, image = cv2.dnn.DetectionModel(weights, cfg), cv2.imread(picture)
     assert image is not None
-    model.setInputParams(1, (416, 416), swapRB=True)
-    model.setInputScale((1 / 255,) * 3)  # a single number would scale only the first channel
+    model.setInputParams(1 / 255, (416, 416), swapRB=True)
     print(cv2.__version__, flush=True)
     for _ in sys.stdin:
         print(len(model.detect(image, 0.25, 0.45)[0]), flush=True)
