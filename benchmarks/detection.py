@@ -26,7 +26,7 @@ def stand_in(path: Path) -> Path:
     for norm in model.modules():
         if isinstance(norm, torch.nn.BatchNorm2d) and norm.running_var is not None:
             # The recipe's tiny variances are there to expose another ε, and OpenCV has one.
-            norm.weight /= (norm.running_var + norm.eps).sqrt()
+            norm.weight.div_((norm.running_var + norm.eps).sqrt())
             norm.running_var.fill_(1)
     heads = model(to_tensor([fit_image(read_image(PICTURE), model.spec.size)[0]]))
     for head, predictor in zip(heads, model.predictors(), strict=True):
@@ -62,7 +62,11 @@ def main() -> None:
 
             assert worker.stdout
             version, model, image = worker.stdout.readline().strip(), load(weights), read_image(PICTURE)
-            named, from_cfg, compiled = Detector(model), Detector(load(weights, cfg)), Detector(model, compile=True)
+            named, from_cfg, compiled = (
+                Detector(model),
+                Detector(load(weights, cfg), size=416),
+                Detector(model, compile=True),
+            )
             counts = opencv(), len(named(image)), len(compiled(image))
             print(f"  {weights.name}; boxes found by OpenCV, Detector and the compiled one: {counts}")
             require(max(counts) <= 2 * min(counts), "the rivals find different boxes, so the race would not be fair")

@@ -52,7 +52,7 @@ def _fetched(name: str) -> Path | None:
 def _profile(name: str) -> Profile:
     out = Path("runs", f"lesson12-{name}")
     if name == "offline":
-        expect = "about 4 minutes on two cores, and an AP50 near 0.8"
+        expect = "about 7 minutes on one core, and an AP50 near 0.9"
         return Profile(name, shapes(), "yolov4-nano", None, "256x192", Settings(epochs=5), expect, 0.6, out)
     require(is_fetched(COCO_MINI), f"the {name} profile needs a download: yolov4-edu fetch {COCO_MINI}")
     data = open_dataset(path_of(COCO_MINI))
