@@ -5,17 +5,22 @@ Each finished run adds a row to a CSV file. Runs that are there are skipped, so 
 
 import csv
 import io
+import multiprocessing
+import os
+import signal
+import sys
 import time
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any
 
+import cv2
 import torch
 import typer
 
 from yolov4_edu.data import Augment, Dataset, open_dataset, with_validation
-from yolov4_edu.errors import require
+from yolov4_edu.errors import InputError, describe, require
 from yolov4_edu.files import write_whole
 from yolov4_edu.inference import evaluate
 from yolov4_edu.network import Network
@@ -23,6 +28,7 @@ from yolov4_edu.training import DARKNET, Lambdas, Settings, Trainer, starting_mo
 from yolov4_edu.training.trainer import fingerprint
 
 COLUMNS = ("variant", "seed", "data", "size", "epochs", "seconds", "AP", "AP50", "AP75")
+Row = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -64,45 +70,59 @@ def model_for(variant: Variant, data: Dataset, size: str, seed: int) -> Network:
     return model
 
 
-def run(variant: Variant, data: Dataset, size: str, epochs: int, seed: int) -> dict[str, float]:
-    """Train, and score the final average on `val`. No epoch is scored on the way, and none is picked as the best."""
-    trainer = Trainer(
-        model_for(variant, data, size, seed), data, Settings(epochs=epochs, seed=seed, **variant.settings)
-    )
+def run(data: Dataset, size: str, epochs: int, job: tuple[str, int]) -> Row:
+    """Train one variant with one seed, and score the final average on `val`. No epoch is picked as the best."""
+    (name, seed), began = job, time.perf_counter()
+    if len(data["train"]) < 1000:  # a small set is decoded only once
+        data = replace(data, splits=data.splits | {"train": [e._replace(read=cache(e.read)) for e in data["train"]]})
+    settings = Settings(epochs=epochs, seed=seed, **VARIANTS[name].settings)
+    trainer = Trainer(model_for(VARIANTS[name], data, size, seed), data, settings, device="cpu")
     for batch in trainer.batches(trainer.plan.updates):
         trainer.step(batch)
-    return evaluate(trainer.model, data).figures
+    figures = evaluate(trainer.model, data).figures
+    row = {"variant": name, "seed": str(seed), "seconds": f"{time.perf_counter() - began:.0f}"}
+    return row | {key: f"{figures[key]:.4f}" for key in COLUMNS[-3:]}
 
 
-def ablate(data: Dataset, out: Path, size: str, epochs: int, seeds: int) -> None:
-    """Do the runs that `out` lacks."""
+def _begin_worker() -> None:
+    """One thread to a run: a small network is quicker so, and its result does not depend on the number of cores."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C goes to the parent, which ends the workers
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+
+
+def ablate(data: Dataset, out: Path, size: str, epochs: int, seeds: int, jobs: int) -> None:
+    """Do the runs that `out` lacks, `jobs` at a time."""
     rows = list(csv.DictReader(io.StringIO(out.read_text(encoding="utf-8-sig")))) if out.exists() else []
     shared = {"data": fingerprint(data)[:12], "size": size, "epochs": str(epochs)}
     alike = all(shared.items() <= row.items() for row in rows)
     require(alike, f"{out} holds runs with other data, another size or other epochs; choose another --out")
-    for seed in range(seeds):
-        for name, variant in VARIANTS.items():
-            if not any((row["variant"], row["seed"]) == (name, str(seed)) for row in rows):
-                began, figures = time.perf_counter(), run(variant, data, size, epochs, seed)
-                row = {"variant": name, "seed": str(seed), **shared, "seconds": f"{time.perf_counter() - began:.0f}"}
-                rows.append(row | {key: f"{figures[key]:.4f}" for key in COLUMNS[-3:]})
-                lines = [COLUMNS, *([row[key] for key in COLUMNS] for row in rows)]
-                write_whole(out, "".join(f"{','.join(line)}\n" for line in lines).encode())
-                print(*lines[-1], sep="  ", flush=True)
+    done = {(row["variant"], int(row["seed"])) for row in rows}
+    wanted = [(name, seed) for seed in range(seeds) for name in VARIANTS if (name, seed) not in done]
+    print(f"{out} has {len(done)} runs; {len(wanted)} to go", flush=True)
+    if not wanted:
+        return
+    with multiprocessing.get_context("spawn").Pool(min(jobs, len(wanted)), _begin_worker) as pool:
+        for row in pool.imap_unordered(partial(run, data, size, epochs), wanted):
+            rows.append(row | shared)
+            lines = [COLUMNS, *([row[key] for key in COLUMNS] for row in rows)]
+            write_whole(out, "".join(f"{','.join(line)}\n" for line in lines).encode())
+            print(*lines[-1], sep="  ", flush=True)
 
 
 def main(
     data: Annotated[Path, typer.Argument(help="A data set's folder, such as BCCD's.")],
     out: Path = Path("figures/ablation.csv"),
     size: str = "256x192",
-    epochs: int = 20,
-    seeds: int = 3,
+    epochs: Annotated[int, typer.Option(min=1)] = 20,
+    seeds: Annotated[int, typer.Option(min=1)] = 3,
+    jobs: Annotated[int, typer.Option(min=1, help="Runs at a time, one to a core.")] = min(8, os.cpu_count() or 1),
 ) -> None:
     """Train yolov4-nano with one change at a time. Run it again to go on."""
-    dataset = with_validation(open_dataset(data))
-    if len(dataset["train"]) < 1000:  # a small set is decoded only once
-        dataset.splits["train"] = [example._replace(read=cache(example.read)) for example in dataset["train"]]
-    ablate(dataset, out, size, epochs, seeds)
+    try:
+        ablate(with_validation(open_dataset(data)), out, size, epochs, seeds, jobs)
+    except (InputError, OSError) as error:
+        sys.exit(f"error: {describe(error)}")
 
 
 if __name__ == "__main__":

@@ -2,13 +2,12 @@
 
 import itertools
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import cv2
 
 from benchmarks.timing import race
-from yolov4_edu.data import Augment, Example, Objects, photo, read_image
+from yolov4_edu.data import Augment, open_dataset, photo
 from yolov4_edu.data.batches import Draw, TrainingSamples
 from yolov4_edu.sizes import Size
 
@@ -18,12 +17,11 @@ def main() -> None:
     cv2.setNumThreads(1)
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{index}.jpg") for index in range(4)]
+        Path(folder, "classes.txt").write_text("thing\n")
         for path, name in zip(paths, ("astronaut", "chelsea", "coffee", "astronaut"), strict=True):
             cv2.imwrite(str(path), cv2.resize(photo(name).image, size))
-        objects = Objects.of([(60 * k, 40 * k, 60 * k + 200, 40 * k + 150) for k in range(7)], range(7))
-        samples = TrainingSamples(
-            [Example("", size, objects, partial(read_image, path)) for path in paths], Augment(mosaic=1)
-        )
+            path.with_suffix(".txt").write_text("".join(f"0 0.{k} 0.{k} 0.3 0.3\n" for k in range(2, 9)))
+        samples = TrainingSamples(open_dataset(folder)["train"], Augment(mosaic=1))
         epochs = itertools.count()
         rivals = {
             "four JPEG decodes": lambda: [cv2.imread(str(path)) for path in paths],

@@ -51,13 +51,14 @@ def test_every_variant_of_the_ablation_changes_the_training():
 
 def test_the_ablation_goes_on_where_it_stopped(tmp_path, monkeypatch):
     monkeypatch.setattr(ablation, "VARIANTS", {name: ablation.VARIANTS[name] for name in ("baseline", "SAM")})
-    ablation.ablate(DATA, tmp_path / "a.csv", "64", 1, seeds=1)
+    ablation.ablate(DATA, tmp_path / "a.csv", "64", 1, seeds=1, jobs=2)
     first = (tmp_path / "a.csv").read_text()
-    ablation.ablate(DATA, tmp_path / "a.csv", "64", 1, seeds=2)
+    ablation.ablate(DATA, tmp_path / "a.csv", "64", 1, seeds=2, jobs=1)
     text = (tmp_path / "a.csv").read_text()
     assert text.startswith(first)
-    assert [line.split(",")[:2] for line in text.splitlines()[1:]] == [
-        [name, seed] for seed in "01" for name in ablation.VARIANTS
-    ]
+    runs = sorted(tuple(line.split(",")[:2]) for line in text.splitlines()[1:])
+    assert runs == [("SAM", "0"), ("SAM", "1"), ("baseline", "0"), ("baseline", "1")]
+    ablation.ablate(DATA, tmp_path / "a.csv", "64", 1, seeds=2, jobs=1)
+    assert (tmp_path / "a.csv").read_text() == text
     with pytest.raises(InputError, match="other epochs"):
-        ablation.ablate(DATA, tmp_path / "a.csv", "64", 2, seeds=2)
+        ablation.ablate(DATA, tmp_path / "a.csv", "64", 2, seeds=2, jobs=1)

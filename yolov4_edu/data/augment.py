@@ -59,7 +59,8 @@ def shift_colours(image: np.ndarray, hue: float, saturation: float, exposure: fl
     table = np.stack(
         [(level + round(hue * 180)) % 180, level * saturation, level * exposure], -1
     )  # OpenCV's hue is 0..179
-    hsv = cv2.LUT(cv2.cvtColor(image, cv2.COLOR_RGB2HSV), table.clip(0, 255).astype(np.uint8)[None])
+    hsv = cv2.cvtColor(image, cv2.COLOR_RGB2HSV)
+    cv2.LUT(hsv, table.clip(0, 255).astype(np.uint8)[None], dst=hsv)
     return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)
 
 

@@ -13,7 +13,7 @@ from yolov4_edu.data.dataset import SPLITS, Dataset, Example, Objects
 from yolov4_edu.data.formats import coco, voc, yolo
 from yolov4_edu.data.formats.labels import Labelled, Reading
 from yolov4_edu.data.formats.tree import Tree
-from yolov4_edu.data.images import read_image, size_of
+from yolov4_edu.data.images import read_image, reread_image, size_of
 from yolov4_edu.data.scenes import shapes
 from yolov4_edu.errors import InputError, require
 from yolov4_edu.files import PathLike
@@ -74,7 +74,7 @@ def _example(name: str, image: Path, size: Size, labels: Labelled, findings: Fin
             f"{labels.source}, {labels.places[0]}: the boxes look like fractions, but this format has pixels"
         )
     return Example(
-        name, size, checked(objects, size, labels.source, labels.places, findings), partial(read_image, image)
+        name, size, checked(objects, size, labels.source, labels.places, findings), partial(reread_image, image)
     )
 
 

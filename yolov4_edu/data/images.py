@@ -32,15 +32,24 @@ def _refuse_huge(content: bytes, name: object) -> None:
         raise InputError(f"{name} is not an image, or is damaged") from None
 
 
-def decode_image(content: bytes, name: object = "the upload") -> np.ndarray:
-    """A picture file's bytes as an upright RGB image, whether it is grey, palette, alpha, CMYK or 16-bit."""
-    _refuse_huge(content, name)
-    image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)
+def _decode(content: bytes, name: object) -> np.ndarray:
+    image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR) if content else None
     if image is None:
         raise InputError(f"{name} is not an image, or is damaged")
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)  # OpenCV's own order is BGR
 
 
+def decode_image(content: bytes, name: object = "the upload") -> np.ndarray:
+    """A picture file's bytes as an upright RGB image, whether it is grey, palette, alpha, CMYK or 16-bit."""
+    _refuse_huge(content, name)
+    return _decode(content, name)
+
+
 def read_image(path: PathLike) -> np.ndarray:
     """A picture file as an upright RGB image."""
     return decode_image(Path(path).read_bytes(), path)
+
+
+def reread_image(path: Path) -> np.ndarray:
+    """A file that `read_image` has accepted before. Training reads it hundreds of times, and need not ask its size."""
+    return _decode(path.read_bytes(), path)

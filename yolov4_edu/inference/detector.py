@@ -12,9 +12,9 @@ from yolov4_edu.boxes import cxcywh_to_xyxy
 from yolov4_edu.data import Warp, fit_image, read_image, size_of, to_tensor
 from yolov4_edu.errors import require
 from yolov4_edu.files import PathLike
-from yolov4_edu.inference.block_nms import block_nms
 from yolov4_edu.inference.prepare import prepare
 from yolov4_edu.inference.suppression import NmsKind, nms
+from yolov4_edu.inference.sweep_nms import sweep_nms
 from yolov4_edu.network import Network, decode
 from yolov4_edu.sizes import Resize, Size, SizeLike
 
@@ -111,7 +111,7 @@ class Detector:
         """`nms` with this detector's settings, by the quickest way."""
         if self.nms != "greedy":
             return nms(boxes, scores, labels, self.nms_iou, self.nms, min_score=self.score, limit=self.limit)
-        kept = block_nms(boxes, scores, labels, self.nms_iou)[: self.limit]
+        kept = sweep_nms(boxes, scores, labels, self.nms_iou, self.limit)
         return kept, scores[kept]
 
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from yolov4_edu.inference.folding import fold_batch_norm
+from yolov4_edu.inference.winograd import WinogradConv
 from yolov4_edu.network import Network
 from yolov4_edu.network.blocks import convs_in
 
@@ -28,15 +29,19 @@ class MishInPlace(nn.Module):
 def prepare(model: Network, *, compile: bool = False) -> Callable[[Tensor], list[Tensor]]:
     """A function from images to raw heads, as `model` in eval mode gives them up to rounding, but faster.
 
-    It works on a copy, with batch norm folded and channels last. `compile` adds `torch.compile`, which needs a C++
-    compiler and spends a minute or two on the first batch of each shape.
+    It works on a copy, with batch norm folded and channels last. On a CPU, Mish runs in place and the wide 3×3 layers
+    use Winograd's method. `compile` adds `torch.compile`, which needs a C++ compiler and spends a minute or two on the
+    first batch of each shape.
     """
     fast = fold_batch_norm(model).requires_grad_(False)
     fast.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     like = next(fast.parameters())
-    for block in convs_in(fast):
-        if isinstance(block.activation, nn.Mish) and like.is_cpu and like.dtype == torch.float32:
-            block.activation = MishInPlace()
+    if like.is_cpu and like.dtype == torch.float32:  # a GPU's own kernels know these tricks
+        for block in convs_in(fast):
+            if isinstance(block.activation, nn.Mish):
+                block.activation = MishInPlace()
+            if WinogradConv.suits(block.conv):
+                block.add_module("conv", WinogradConv(block.conv))
     forward = torch.compile(fast, dynamic=False, options={"freezing": True}) if compile else fast
 
     @torch.no_grad()

@@ -1,0 +1,71 @@
+"""Greedy NMS for thousands of boxes. It keeps exactly what `nms` keeps, with far fewer IoUs and Python steps.
+
+Two boxes have an IoU above t only if their centres are less than (1 − t) / 2t of either's width apart, and likewise in
+height. With the boxes lined up by class and from left to right, each box's possible rivals are therefore one short
+stretch of the line. The best boxes that are left are settled together, as many at a time as have `PAIRS` such rivals,
+so memory does not grow with the square of their number.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from yolov4_edu.boxes import TINY
+
+BLOCK = 2048  # the most boxes in one round
+PAIRS = 1 << 16
+
+
+def _places(labels: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """Keys that sort by label and then by x, which is how NumPy sorts complex numbers."""
+    return np.stack([labels, x], axis=1, dtype=np.float64).view(np.complex128)[:, 0]
+
+
+def _iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """(N,) for two (4, N) arrays of left, top, right and bottom."""
+    sides, size_a, size_b = (np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2])).clip(0), a[2:] - a[:2], b[2:] - b[:2]
+    shared = sides[0] * sides[1]
+    return np.asarray(shared / np.maximum(size_a[0] * size_a[1] + size_b[0] * size_b[1] - shared, TINY))
+
+
+def _settle(alive: np.ndarray, better: np.ndarray, worse: np.ndarray) -> np.ndarray:
+    """Who is still `alive` when box `better[i]`, unless it is removed itself, removes box `worse[i]`.
+
+    The rule is applied to all pairs at once until nothing changes (Cluster-NMS, arXiv 2005.03572).
+    """
+    acting = alive[better]
+    while True:
+        kept = alive.copy()
+        kept[worse[acting]] = False
+        if (kept[better] == acting).all():
+            return kept
+        acting = kept[better]
+
+
+@np.errstate(all="ignore")  # the reach is infinite at t = 0, and so can an untrained network's boxes be
+def sweep_nms(
+    boxes: Tensor, scores: Tensor, labels: Tensor, threshold: float = 0.45, limit: int | None = None
+) -> Tensor:
+    """The indices of the best `limit` boxes to keep, of (N, 4) xyxy boxes with (N,) scores and labels, on the CPU."""
+    ranking = np.argsort(-scores.numpy(), kind="stable")  # from here on, box 0 is the best
+    corners, classes = boxes.numpy().T.take(ranking, axis=1), labels.numpy()[ranking]
+    low, high = corners.astype(np.float64).reshape(2, 2, -1)
+    x, y = (low + high) / 2
+    reach_x, reach_y = (high - low) * (1.001 - threshold) / (2 * threshold)  # a little more, for rounding
+    places = _places(classes, x)
+    line, alive, done = np.argsort(places), np.ones(len(x), bool), 0
+    while len(line) and (limit is None or np.count_nonzero(alive[:done]) < limit):
+        block, along = done + np.flatnonzero(alive[done:])[:BLOCK], places[line]
+        start, stop = (along.searchsorted(_places(classes[block], x[block] + s * reach_x[block])) for s in (-1, 1))
+        counts = (stop - start).clip(0)
+        ends = counts.cumsum()
+        fits = slice(ends.searchsorted(PAIRS) + 1)
+        block, counts = block[fits], counts[fits]
+        better = block.repeat(counts)  # each box once for every box of its stretch
+        worse = line[np.arange(len(better)) + (stop - ends)[fits].repeat(counts)]
+        near = np.flatnonzero((better < worse) & (abs(y[better] - y[worse]) < reach_y[better]))
+        better, worse = better[near], worse[near]
+        clash = _iou(corners.take(better, axis=1), corners.take(worse, axis=1)) > threshold
+        alive, done = _settle(alive, better[clash], worse[clash]), block[-1] + 1
+        line = line[(line >= done) & alive[line]]
+    return torch.from_numpy(ranking[alive][:limit])
