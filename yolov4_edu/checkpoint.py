@@ -76,7 +76,7 @@ def is_checkpoint(path: PathLike) -> bool:
 
 def save(model: Network, path: PathLike) -> None:
     """Write `model` as a checkpoint."""
-    require(not model.folded, "a folded model lacks its batch norms; save the model that it was made from")
+    model.require_unfolded()
     write_tensors(path, model.state_dict(), {"spec": asdict(model.spec)})
 
 

@@ -127,7 +127,7 @@ def save_weights(model: Network, path: PathLike, convolutions: int | None = None
 
     The file says nothing of anchors, decoding or classes: the cfg that it is used with must match `model.spec`.
     """
-    require(not model.folded, "a folded model lacks its batch norms; save the model that it was made from")
+    model.require_unfolded()
     tensors = [tensor for conv in model.convolutions() for tensor in stored_tensors(conv)]
     stored = {id(tensor) for tensor in tensors}
     extra = [name for name, parameter in model.named_parameters() if id(parameter) not in stored]

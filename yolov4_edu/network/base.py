@@ -5,6 +5,7 @@ from typing import Literal
 
 from torch import Tensor, nn
 
+from yolov4_edu.errors import require
 from yolov4_edu.network.blocks import Conv
 from yolov4_edu.network.decoding import Decoding
 from yolov4_edu.sizes import Resize, Size, SizeLike, input_size
@@ -54,6 +55,10 @@ class Network(nn.Module):
         self.darknet_header: bytes | None = None  # of the .weights file it came from, so saving gives the same bytes
         self.folded = False  # its batch norms are gone, so it no longer has the layers that `spec` describes
         self.pretrained: frozenset[str] = frozenset()  # the parameters that training should move only gently
+
+    def require_unfolded(self) -> None:
+        """Called before saving, since a folded model's file could not be opened again."""
+        require(not self.folded, "a folded model lacks its batch norms; save the model that it was made from")
 
     def check(self, images: Tensor) -> None:
         """Refuse a batch that would otherwise fail deep inside, at a concatenation."""
