@@ -89,6 +89,24 @@ def test_scaled_objectness_learns_the_ciou():
     assert head.grad.flatten().tolist() == pytest.approx([0, 0, 0, 0, 0.5 - best, 0])
 
 
+@pytest.mark.parametrize(
+    ("recipe", "labels", "gradient"),
+    [
+        (DARKNET, (0, 1), [-0.5, -0.5, 0.5]),  # it should be sure of both
+        (DARKNET, (0, 0), [-0.5, 0.5, 0.5]),
+        (SCALED, (0, 1), [0, 0, 1]),  # a half for each is already its best answer
+        (SCALED, (0, 0), [-1, 1, 1]),
+    ],
+)
+def test_the_class_targets_of_a_shared_slot(recipe, labels, gradient):
+    decoding = Decoding(recipe.decoding, ((20, 10),), (Scale(32, (0,), 2.0),))
+    head = torch.zeros(1, 8, 1, 1, requires_grad=True)
+    YoloLoss(decoding, recipe)(
+        [head], targets((0, labels[0], 18, 16, 24, 10), (0, labels[1], 6, 6, 8, 8))
+    ).cls.backward()
+    assert head.grad.flatten().tolist() == [0] * 5 + gradient
+
+
 def test_focal_loss_by_hand():
     got = bce(torch.tensor([math.log(9)] * 2), torch.tensor([1.0, 0.0]), gamma=2)
     assert got.tolist() == pytest.approx([-(0.1**2) * math.log(0.9), -(0.9**2) * math.log(0.1)], rel=1e-5)

@@ -112,6 +112,7 @@ def train(
     pretrained_rate: Annotated[
         float | None, _setting("Its share for trained layers.", Settings.pretrained_rate)
     ] = None,
+    weight_decay: Annotated[float | None, _setting("On kernels only.", "by the optimiser")] = None,
     schedule: Annotated[str | None, _setting("cosine, steps, poly or constant.", Settings.schedule)] = None,
     warmup: Annotated[float | None, _setting("The warm-up's share of the run.", Settings.warmup)] = None,
     lambda_coord: Annotated[float | None, _setting("Weight of the squared error.", Lambdas.coord)] = None,
@@ -123,6 +124,9 @@ def train(
     smoothing: Annotated[float | None, _setting("Label smoothing.", Settings.smoothing)] = None,
     mosaic: Annotated[float | None, _setting("The chance of a mosaic.", Augment.mosaic)] = None,
     flip: Annotated[float | None, _setting("The chance of a mirror image.", Augment.flip)] = None,
+    min_visible: Annotated[
+        float | None, _setting("The share of a box that a crop must leave.", Augment.min_visible)
+    ] = None,
     multi_scale: Annotated[bool | None, _setting("Vary the input size.", "off")] = None,
     freeze_backbone: Annotated[bool | None, _setting("Train only neck and heads.", "with --weights on a CPU")] = None,
     mixed_precision: Annotated[bool | None, _setting("Compute in 16 bits.", "on CUDA")] = None,

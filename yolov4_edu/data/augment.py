@@ -28,11 +28,13 @@ class Augment:
     saturation: float = 1.5  # the largest factor, up or down
     exposure: float = 1.5  # likewise, for brightness
     mosaic: float = 0.5  # the chance that a sample is made of four pictures
-    min_visible: float = 0.2  # drop a box once less than this share of it is left [0: darknet keeps any sliver]
+    min_visible: float = 0.5  # drop a box once less than this share of it is left [0: darknet keeps any sliver]
 
     def __post_init__(self) -> None:
         require(0 <= self.jitter < 0.5, f"jitter must be from 0 to under 0.5, not {self.jitter}")
         require(0 <= self.mosaic <= 1, f"mosaic is a chance from 0 to 1, not {self.mosaic}")
+        require(0 <= self.flip <= 1, f"flip is a chance from 0 to 1, not {self.flip}")
+        require(0 <= self.min_visible <= 1, f"min_visible is a share from 0 to 1, not {self.min_visible}")
 
 
 NO_AUGMENT = Augment(jitter=0, flip=0, hue=0, saturation=1, exposure=1, mosaic=0, min_visible=0)

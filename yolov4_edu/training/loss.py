@@ -106,8 +106,11 @@ class YoloLoss:
         whole = truth.new_tensor(size * 2)  # darknet compares boxes as fractions of the image
         overlap = self.overlap(boxes.cxcywh_to_xyxy(predicted / whole), boxes.cxcywh_to_xyxy(truth / whole))  # (M,)
 
-        classes = torch.zeros_like(chosen[:, 5:])  # (P, K): two classes in one slot give two ones
-        classes[slot, targets.labels[pairs.target]] = 1
+        claims, row = chosen[:, 5:], slot  # (P, K): two classes in one slot give two ones
+        if self.recipe.classes == "each":  # (M, K): the slot is asked once for each, and learns to be unsure
+            claims, row = claims.index_select(0, slot), torch.arange(len(slot), device=head.device)
+        classes = torch.zeros_like(claims)
+        classes[row, targets.labels[pairs.target]] = 1
         quality = overlap.detach() if self.recipe.objectness == "ciou" else torch.ones_like(overlap)
         objectness = torch.zeros_like(presence)
         objectness[positive] = quality.new_zeros(len(chosen)).scatter_reduce(0, slot, quality, "amax")  # at least 0
@@ -116,7 +119,7 @@ class YoloLoss:
             coord=squared_error(predicted, truth, scale.stride, size).sum(),
             iou=(1 - overlap).sum(),
             obj=(bce(presence, objectness, self.focal_gamma) * counted).sum(),
-            cls=bce(chosen[:, 5:], smooth_labels(classes, self.smoothing), self.focal_gamma).sum(),
+            cls=bce(claims, smooth_labels(classes, self.smoothing), self.focal_gamma).sum(),
         )
 
     def counted_slots(self, logits: Tensor, positive: Tensor, targets: Targets, scale: Scale) -> Tensor:

@@ -11,7 +11,7 @@ from yolov4_edu.training.loss import OVERLAPS, Lambdas
 from yolov4_edu.training.recipes import Recipe
 from yolov4_edu.training.schedule import Policy, Schedule
 
-WEIGHT_DECAYS = {"adamw": 0.05, "sgd": 5e-4}  # the second is yolov4.cfg's
+WEIGHT_DECAYS = {"adamw": 0.5, "sgd": 5e-4}  # the second is yolov4.cfg's; AdamW's must be large to act in a short run
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ class Settings:
         require(self.lr is None or 0 < self.lr < math.inf, f"the learning rate must be above 0, not {self.lr}")
         require(self.seed >= 0 and self.focal_gamma >= 0, "the seed and the focal γ cannot be negative")
         require(self.optimiser in WEIGHT_DECAYS, f"unknown optimiser {self.optimiser!r}; choose adamw or sgd")
+        require(0 <= self.kernel_decay < math.inf, f"the weight decay must be 0 or more, not {self.weight_decay}")
         require(self.box_loss in OVERLAPS, f"unknown box loss {self.box_loss!r}; choose from {', '.join(OVERLAPS)}")
 
     def peak_rate(self, parameters: int) -> float:
