@@ -16,7 +16,7 @@ dependencies:
   - onnxruntime>=1.20
   - pillow>=10.1
   - pooch>=1.8
-  - py-opencv>=4.10
+  - py-opencv>=4.12
   - pytest>=8.2
   - pytorch>=2.11
   - pyyaml>=6

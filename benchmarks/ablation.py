@@ -37,7 +37,7 @@ class Variant:
 
     settings: dict[str, Any] = field(default_factory=dict)
     model: dict[str, Any] = field(default_factory=dict)  # for `starting_model`
-    grid_scaling: bool = True
+    scale_xy: float | None = None  # for every head, in place of its own
     prior: bool = True
 
 
@@ -47,12 +47,13 @@ VARIANTS = {
     "GIoU": Variant({"box_loss": "giou"}),
     "no mosaic": Variant({"augment": Augment(mosaic=0)}),
     "best anchor only": Variant({"recipe": replace(DARKNET, anchor_iou=1.0)}),
-    "grid offsets": Variant(model={"recipe": "scaled"}),  # they need that recipe's decoding too
-    "no grid scaling": Variant(grid_scaling=False),
+    "grid offsets": Variant({"recipe": replace(DARKNET, neighbours=0.5)}, scale_xy=2.0),  # to reach into the next cell
+    "no grid scaling": Variant(scale_xy=1.0),
     "label smoothing": Variant({"smoothing": 0.1}),
     "steps": Variant({"schedule": "steps"}),
     "no bias prior": Variant(prior=False),
     "SAM": Variant(model={"attention": "sam"}),
+    "scaled recipe": Variant(model={"recipe": "scaled"}),  # several changes at once: the default from scratch
 }
 
 
@@ -60,8 +61,8 @@ def model_for(variant: Variant, data: Dataset, size: str, seed: int) -> Network:
     """The variant's untrained model."""
     options: dict[str, Any] = {"recipe": "darknet"} | variant.model
     model = starting_model(data, "yolov4-nano", size=size, seed=seed, say=lambda _: None, **options)
-    if not variant.grid_scaling:
-        scales = tuple(replace(scale, scale_xy=1.0) for scale in model.spec.decoding.scales)
+    if variant.scale_xy:
+        scales = tuple(replace(scale, scale_xy=variant.scale_xy) for scale in model.spec.decoding.scales)
         model.spec = replace(model.spec, decoding=replace(model.spec.decoding, scales=scales))
     if not variant.prior:
         for predictor in model.predictors():

@@ -78,4 +78,4 @@ def main() -> None:
                 "Detector, built from the cfg": lambda: from_cfg(image),
                 "Detector, compiled": lambda: compiled(image),
             }
-            race(rivals, rounds=9, rest=0.05)
+            race(rivals, rounds=15, rest=0.05)

@@ -25,3 +25,16 @@ def test_gives_the_models_heads_and_touches_neither_it_nor_the_images(compile):
     torch.testing.assert_close(prepare(model.train(), compile=compile)(images), expected, atol=2e-4, rtol=2e-4)
     assert model.training and images.equal(before)
     torch.testing.assert_close(model.eval()(images), expected, atol=0, rtol=0)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this build of torch packs no kernels")
+def test_each_compiled_model_has_its_own_weights_frozen_in():
+    images = torch.rand(1, 3, 32, 64)
+    for seed in (1, 2):
+        model = seed_weights(build_from_cfg(SMALL_CFG), seed)
+        fast = prepare(model, compile=True)
+        torch.testing.assert_close(fast(images), model(images), atol=2e-4, rtol=2e-4)
+    with torch.profiler.profile() as profile:
+        fast(images)
+    names = {event.name for event in profile.events()}
+    assert "mkldnn::_convolution_pointwise" in names and "aten::convolution" not in names

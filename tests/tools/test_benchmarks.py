@@ -1,12 +1,16 @@
 """The benchmarks' instruments. Their timings are not tested."""
 
+import shutil
 import time
+from pathlib import Path
 
 import pytest
 import torch
 
 from benchmarks import ablation, gpu, memory, reading
+from tests.support import real
 from yolov4_edu import InputError
+from yolov4_edu.course.ablation import PAPER_GAINS, STORED, stored_runs
 from yolov4_edu.data import collate, open_dataset, shapes
 from yolov4_edu.sizes import Size
 from yolov4_edu.training import Settings, Trainer
@@ -62,3 +66,14 @@ def test_the_ablation_goes_on_where_it_stopped(tmp_path, monkeypatch):
     assert (tmp_path / "a.csv").read_text() == text
     with pytest.raises(InputError, match="other epochs"):
         ablation.ablate(DATA, tmp_path / "a.csv", "64", 2, seeds=2, jobs=1)
+
+
+def test_the_stored_ablation_is_whole():
+    runs = stored_runs()
+    assert {name: len(seeds) for name, seeds in runs.items()} == dict.fromkeys(ablation.VARIANTS, 3)
+    assert set(PAPER_GAINS) < set(runs)
+
+
+def test_the_stored_ablation_is_of_bccd_and_the_commands_defaults(tmp_path, capsys):
+    ablation.main(real("bccd"), out=Path(shutil.copy(STORED, tmp_path)))
+    assert capsys.readouterr().out.endswith("has 36 runs; 0 to go\n")

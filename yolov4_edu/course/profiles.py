@@ -52,7 +52,7 @@ def _fetched(name: str) -> Path | None:
 def _profile(name: str) -> Profile:
     out = Path("runs", f"lesson12-{name}")
     if name == "offline":
-        expect = "about 7 minutes on one core, and an AP50 near 0.9"
+        expect = "about 7 minutes on one core, and an AP50 near 0.85"
         return Profile(name, shapes(), "yolov4-nano", None, "256x192", Settings(epochs=5), expect, 0.6, out)
     require(is_fetched(COCO_MINI), f"the {name} profile needs a download: yolov4-edu fetch {COCO_MINI}")
     data = open_dataset(path_of(COCO_MINI))
@@ -62,7 +62,7 @@ def _profile(name: str) -> Profile:
         return Profile(name, data, "yolov4", _fetched("yolov4.conv.137"), "416", settings, expect, 0, out)
     weights = _fetched("yolov4-tiny.conv.29")
     require(weights is not None, "the cpu profile needs a download: yolov4-edu fetch yolov4-tiny.conv.29")
-    expect = "about 10 minutes on two cores, and an AP50 near 0.25, give or take with the subset"
+    expect = "about 13 minutes on two cores or 20 on one, and an AP50 near 0.25, give or take with the subset"
     return Profile(
         name, data, "yolov4-tiny", weights, "320", Settings(epochs=6, freeze_backbone=True), expect, 0.1, out
     )

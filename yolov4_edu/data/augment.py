@@ -58,12 +58,10 @@ def shift_colours(image: np.ndarray, hue: float, saturation: float, exposure: fl
     if (hue, saturation, exposure) == (0, 1, 1):
         return image  # the trip through 8-bit HSV is not quite lossless
     level = np.arange(256)
-    table = np.stack(
-        [(level + round(hue * 180)) % 180, level * saturation, level * exposure], -1
-    )  # OpenCV's hue is 0..179
-    hsv = cv2.cvtColor(image, cv2.COLOR_RGB2HSV)
-    cv2.LUT(hsv, table.clip(0, 255).astype(np.uint8)[None], dst=hsv)
-    return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)
+    turned = (level + round(hue * 180)) % 180  # OpenCV's hue is 0..179
+    tables = np.array([turned, level * saturation, level * exposure]).clip(0, 255).astype(np.uint8)
+    planes = cv2.split(cv2.cvtColor(image, cv2.COLOR_RGB2HSV))  # one plane at a time is OpenCV's quickest look-up
+    return cv2.cvtColor(cv2.merge(list(map(cv2.LUT, planes, tables))), cv2.COLOR_HSV2RGB)
 
 
 def random_colours(image: np.ndarray, augment: Augment, rng: np.random.Generator) -> np.ndarray:

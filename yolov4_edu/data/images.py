@@ -33,10 +33,11 @@ def _refuse_huge(content: bytes, name: object) -> None:
 
 
 def _decode(content: bytes, name: object) -> np.ndarray:
-    image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR) if content else None
+    flags = cv2.IMREAD_COLOR_RGB  # OpenCV's own order is BGR
+    image = cv2.imdecode(np.frombuffer(content, np.uint8), flags) if content else None
     if image is None:
         raise InputError(f"{name} is not an image, or is damaged")
-    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)  # OpenCV's own order is BGR
+    return image
 
 
 def decode_image(content: bytes, name: object = "the upload") -> np.ndarray:

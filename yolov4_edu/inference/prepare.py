@@ -1,6 +1,9 @@
 """Every trick for running a trained network fast, in one place, so that the network's own code stays plain."""
 
+import ctypes
+import platform
 from collections.abc import Callable
+from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -26,23 +29,45 @@ class MishInPlace(nn.Module):
         return x
 
 
+@cache
+def keep_freed_memory() -> None:
+    """Let the process keep up to 256 MB that it has freed, for the next picture's feature maps.
+
+    Linux's C library hands large blocks back at once, and having each page cleared anew can take a tenth of a pass.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3  # the numbers are from malloc.h
+        mallopt(mmap_threshold, 32 << 20)  # blocks up to this size come from the heap
+        mallopt(trim_threshold, 256 << 20)  # and the heap shrinks only when this much is free
+
+
+def _compiled(model: Network) -> Callable[[Tensor], list[Tensor]]:
+    """`torch.compile` with freezing: the weights are constants, so each kernel is laid out for the processor once."""
+    from torch._inductor import config  # slow to import
+
+    # As one of torch.compile's own options it comes too late: the weights have been traced as inputs by then.
+    frozen: Callable[[Tensor], list[Tensor]] = config.patch(freezing=True)(torch.compile(model, dynamic=False))
+    return frozen
+
+
 def prepare(model: Network, *, compile: bool = False) -> Callable[[Tensor], list[Tensor]]:
     """A function from images to raw heads, as `model` in eval mode gives them up to rounding, but faster.
 
-    It works on a copy, with batch norm folded and channels last. On a CPU, Mish runs in place and the wide 3×3 layers
-    use Winograd's method. `compile` adds `torch.compile`, which needs a C++ compiler and spends a minute or two on the
-    first batch of each shape.
+    It works on a copy, with batch norm folded and channels last. On a CPU, Mish runs in place, the wide 3×3 layers
+    use Winograd's method, and freed memory is kept. `compile` adds `torch.compile`, which needs a C++ compiler and
+    spends a minute or two on the first batch of each shape.
     """
     fast = fold_batch_norm(model).requires_grad_(False)
     fast.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     like = next(fast.parameters())
     if like.is_cpu and like.dtype == torch.float32:  # a GPU's own kernels know these tricks
+        keep_freed_memory()
         for block in convs_in(fast):
             if isinstance(block.activation, nn.Mish):
                 block.activation = MishInPlace()
             if WinogradConv.suits(block.conv):
                 block.add_module("conv", WinogradConv(block.conv))
-    forward = torch.compile(fast, dynamic=False, options={"freezing": True}) if compile else fast
+    forward = _compiled(fast) if compile else fast
 
     @torch.no_grad()
     def run(images: Tensor) -> list[Tensor]:

@@ -30,8 +30,9 @@ class WinogradConv(nn.Module):
         super().__init__()
         c_out, c_in = conv.weight.shape[:2]
         self.tile = tile or (2 if c_in * c_out >= LARGE else 4)
-        kernel = conv.weight.detach().permute(2, 3, 1, 0).reshape(9, c_in * c_out)
-        self.kernel = (_evaluation(self.tile, 3).to(kernel) @ kernel).view(-1, c_in, c_out)
+        kernel = conv.weight.detach().permute(2, 3, 0, 1).reshape(9, c_out * c_in)
+        values = _evaluation(self.tile, 3).to(kernel) @ kernel
+        self.kernel = nn.Parameter(values.view(-1, c_in, 1, 1), requires_grad=False)  # (n²·c_out, c_in, 1, 1)
         self.bias = kernel.new_zeros(c_out) if conv.bias is None else conv.bias.detach()
         # A network's "convolution" is the transpose of a product of polynomials, so these two swap their roles.
         self.before = _evaluation(self.tile, self.tile + 2).inverse().T.to(kernel).contiguous()
@@ -44,13 +45,22 @@ class WinogradConv(nn.Module):
         plain = shape == ((3, 3), (1, 1), (1, 1), (1, 1), 1, "zeros")
         return plain and min(conv.in_channels, conv.out_channels) >= MIN_CHANNELS
 
+    def multiply(self, values: Tensor) -> Tensor:
+        """(tiles, n², c_in) to (tiles, n², c_out): one matrix product for each of the n² points."""
+        tiles, points, _ = values.shape
+        if not torch.compiler.is_compiling():
+            return (values.transpose(0, 1) @ self.kernel.view(points, -1, values.shape[2]).mT).transpose(0, 1)
+        # The same as a grouped convolution, whose kernel the compiler lays out for the processor once and for all.
+        column = values.view(1, tiles, 1, -1).permute(0, 3, 1, 2)
+        return F.conv2d(column, self.kernel, groups=points).permute(0, 2, 3, 1).reshape(tiles, points, -1)
+
     def forward(self, x: Tensor) -> Tensor:
         images, c_in, height, width = x.shape
         m, n = self.tile, self.tile + 2
         rows, columns = math.ceil(height / m), math.ceil(width / m)
         padded = F.pad(x.permute(0, 2, 3, 1), (0, 0, 1, columns * m + 1 - width, 1, rows * m + 1 - height))
-        tiles = padded.unfold(1, n, m).unfold(2, n, m).permute(4, 5, 0, 1, 2, 3)  # (n, n, B, rows, columns, c_in)
-        values = (self.before @ tiles.reshape(n * n, -1)).view(n * n, -1, c_in) @ self.kernel  # (n², tiles, c_out)
-        out = (self.after @ values.flatten(1)).view(m, m, images, rows, columns, -1)
-        out = out.permute(2, 3, 0, 4, 1, 5).reshape(images, rows * m, columns * m, -1)
+        tiles = padded.unfold(1, n, m).unfold(2, n, m).movedim(3, -1).reshape(-1, n * n, c_in)
+        values = torch.bmm(self.before.expand(len(tiles), -1, -1), tiles)
+        out = torch.bmm(self.after.expand(len(tiles), -1, -1), self.multiply(values))  # (tiles, m², c_out)
+        out = out.view(images, rows, columns, m, m, -1).transpose(2, 3).reshape(images, rows * m, columns * m, -1)
         return (out[:, :height, :width] + self.bias).permute(0, 3, 1, 2)
