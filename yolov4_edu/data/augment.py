@@ -84,7 +84,10 @@ def mosaic_tiles(size: Size, cut: tuple[int, int]) -> list[tuple[int, int, int, 
 
 def tile_warp(source: Size, warp: Warp, size: Size, cut: tuple[int, int], tile: int) -> Warp:
     """Slide a full-size picture so that one of its corners touches the cut: its bottom right for the top-left tile."""
-    left, top, right, bottom = warp.boxes(np.array([0, 0, *source]))[0].clip(0, size * 2)  # without padding
+    edges_x = warp.shift_x, warp.shift_x + warp.scale_x * source.width  # either way round, after a flip
+    edges_y = warp.shift_y, warp.shift_y + warp.scale_y * source.height
+    left, right = (min(max(x, 0), size.width) for x in sorted(edges_x))  # without padding, or what was cropped
+    top, bottom = (min(max(y, 0), size.height) for y in sorted(edges_y))
     corner_x, corner_y = (right, left)[tile % 2], (bottom, top)[tile // 2]
     return warp.then(Warp(1, 1, cut[0] - corner_x, cut[1] - corner_y))
 

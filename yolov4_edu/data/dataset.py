@@ -54,8 +54,8 @@ class Example(NamedTuple):
 
     def sample(self) -> Sample:
         """The pixels and the objects, without crowds."""
-        objects = self.objects.singles()
-        return Sample(self.read(), objects.boxes, objects.labels)
+        single = ~self.objects.crowd
+        return Sample(self.read(), self.objects.boxes[single], self.objects.labels[single])
 
 
 @dataclass(frozen=True)

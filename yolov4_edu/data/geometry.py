@@ -73,7 +73,8 @@ def flip(size: Size) -> Warp:
 
 def jitter(size: Size, amount: float, rng: np.random.Generator) -> Warp:
     """Move each of the four edges in or out by up to `amount` of its side, and stretch that window over the picture."""
-    left, right, top, bottom = rng.uniform(-amount, amount, 4) * np.repeat(size, 2)
+    shares = rng.uniform(-amount, amount, 4).tolist()
+    left, right, top, bottom = (share * size[edge // 2] for edge, share in enumerate(shares))
     return Warp(1, 1, -left, -top).then(
         Warp(size.width / (size.width - left - right), size.height / (size.height - top - bottom))
     )
