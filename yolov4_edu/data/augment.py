@@ -84,6 +84,7 @@ def mosaic_tiles(size: Size, cut: tuple[int, int]) -> list[tuple[int, int, int, 
 
 def tile_warp(source: Size, warp: Warp, size: Size, cut: tuple[int, int], tile: int) -> Warp:
     """Slide a full-size picture so that one of its corners touches the cut: its bottom right for the top-left tile."""
+    # `warp.boxes` and a clip, in plain floats: for four numbers, NumPy takes a noticeable part of a mosaic's time.
     edges_x = warp.shift_x, warp.shift_x + warp.scale_x * source.width  # either way round, after a flip
     edges_y = warp.shift_y, warp.shift_y + warp.scale_y * source.height
     left, right = (min(max(x, 0), size.width) for x in sorted(edges_x))  # without padding, or what was cropped

@@ -54,7 +54,7 @@ class Example(NamedTuple):
 
     def sample(self) -> Sample:
         """The pixels and the objects, without crowds."""
-        single = ~self.objects.crowd
+        single = ~self.objects.crowd  # quicker than `singles`, which copies every column
         return Sample(self.read(), self.objects.boxes[single], self.objects.labels[single])
 
 
