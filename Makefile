@@ -28,6 +28,10 @@ notebooks: $(READY)  ## execute and clean the lessons; ONLY=notebooks/07_assignm
 	$(BIN)/python -m tools.indexes
 	$(BIN)/python -m tools.packaged
 
+.PHONY: pictures
+pictures: $(READY) .venv/detr/ready  ## the bundled pictures and their labels; see yolov4_edu/assets/CREDITS.md
+	DETR_PYTHON=.venv/detr/bin/python $(BIN)/python -m tools.pictures $(ROOT)
+
 figures: $(READY)  ## redraw the diagrams
 	$(BIN)/python -m tools.figures
 
@@ -59,6 +63,12 @@ endif
 .venv/ultralytics/ready: | $(READY)
 	$(BIN)/python -m venv .venv/ultralytics
 	.venv/ultralytics/bin/python -m pip install --quiet torch==2.14.1 torchvision==0.29.1 ultralytics==8.4.190
+	touch $@
+
+# The model that labels the bundled pictures. It needs torchvision, which the package does without.
+.venv/detr/ready: | $(READY)
+	$(BIN)/python -m venv .venv/detr
+	.venv/detr/bin/python -m pip install --quiet torch==2.14.1 torchvision==0.29.1 transformers==5.27.1 timm==1.0.32
 	touch $@
 
 # A peer in the tests and benchmarks. OpenCV 5 cannot read darknet's files, and the two versions cannot share an environment.

@@ -15,15 +15,14 @@ import torch
 from benchmarks.timing import race
 from yolov4_edu import Detector, build, load
 from yolov4_edu.darknet.proof import seed_weights
-from yolov4_edu.data import Example, Objects, fit_image, read_image, size_of, to_tensor
+from yolov4_edu.data import PHOTOS, Example, Objects, fit_image, read_image, size_of, to_tensor
 from yolov4_edu.data.downloads import is_fetched
 from yolov4_edu.deploy import OnnxModel, write_darknet, write_onnx
 from yolov4_edu.deploy.runtimes import best_runtime, import_openvino
 from yolov4_edu.errors import require
-from yolov4_edu.files import ASSETS
 from yolov4_edu.network import Network
 
-PICTURE = ASSETS / "astronaut.jpg"
+PICTURE = PHOTOS["astronaut"].path
 
 
 @torch.no_grad()

@@ -1,7 +1,7 @@
 """Train the model of `course/dual_model.py`, and record its answers: `python -m tools.dual_model [FOLDER]`.
 
-It needs `yolov4-edu fetch yolov4-tiny.weights coco-mini`. The two checkpoints stay in the folder, by default
-runs/dual-model. If they are there already, it only records.
+It needs `yolov4-edu fetch yolov4-tiny.weights coco-mini coco-free`. The two checkpoints stay in the folder, by
+default runs/dual-model. If they are there already, it only records.
 """
 
 import io
@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from yolov4_edu import load, save
-from yolov4_edu.course.dual_model import CLASSES, FILE, HEADS, RECORDED, SIZE, STAGES, WITH_EDGES
+from yolov4_edu.course.dual_model import CLASSES, FILE, HEADS, OF_COCO, RECORDED, SIZE, STAGES, WITH_EDGES
 from yolov4_edu.course.profiles import groups_of, relabelled
 from yolov4_edu.data import Dataset, fit_image, open_dataset, photo, to_tensor
 from yolov4_edu.data.downloads import COCO_MINI, path_of
@@ -39,7 +39,7 @@ SETTINGS = Settings(
 
 
 def open_data() -> Dataset:
-    """The pictures of coco-mini that show one of `CLASSES`. The bundled photographs are from val2017, not train2017."""
+    """The pictures of coco-mini that show one of `CLASSES`. None of `coco-free` is in its training split."""
     coco = open_dataset(path_of(COCO_MINI))
     groups = groups_of(coco.classes)
     splits = {}
@@ -75,14 +75,15 @@ def heads_of(model: Network) -> dict[str, Network]:
 @torch.no_grad()
 def answers(models: Mapping[str, Network]) -> dict[str, Any]:
     """The archive's arrays, from a model for each of `STAGES`."""
-    images = to_tensor([fit_image(photo(name).image, SIZE, "stretch")[0] for name in RECORDED])
+    names = RECORDED + OF_COCO
+    images = to_tensor([fit_image(photo(name).image, SIZE, "stretch")[0] for name in names])
     arrays = {}
     for stage, dual in models.items():
         for head, model in heads_of(dual).items():
             assert isinstance(model.spec.decoding, PointDecoding)
             predictions = read_heads(model(images), model.spec.decoding)
             tables = torch.cat([predictions.boxes, predictions.scores()], -1)  # (B, N, 4+K)
-            for name, table, edges in zip(RECORDED, tables, predictions.edge_logits, strict=True):
+            for name, table, edges in zip(names, tables, predictions.edge_logits, strict=True):
                 arrays[f"{name}.{stage}.{head}"] = table.half().numpy()
                 if name in WITH_EDGES and (stage, head) == ("late", "one-to-many"):
                     arrays[f"{name}.edges"] = edges.half().numpy()

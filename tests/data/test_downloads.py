@@ -19,11 +19,11 @@ from yolov4_edu import InputError
 from yolov4_edu.cli import app, lab
 from yolov4_edu.course.needs import gate
 from yolov4_edu.course.offer import Offer
-from yolov4_edu.data import coco_subset, downloads, open_dataset
+from yolov4_edu.data import PHOTOS, coco_subset, downloads, open_dataset
 from yolov4_edu.data.coco_subset import Subset, fetch_subset
 from yolov4_edu.data.downloads import fetch_file
 from yolov4_edu.data.web import CHUNK, Download
-from yolov4_edu.files import ASSETS, write_whole
+from yolov4_edu.files import write_whole
 
 NAME, CONTENT = "yolov4-tiny.weights", np.random.default_rng(0).bytes(300_000)
 JPEG = cv2.imencode(".jpg", np.random.default_rng(0).integers(0, 255, (24, 32, 3), np.uint8))[1].tobytes()
@@ -199,5 +199,5 @@ def test_a_model_of_two_files_is_fetched_and_used_by_one_name(server, tmp_path, 
     fetch_file(f"{model}.weights")
     assert not downloads.is_fetched(model)
     assert CliRunner().invoke(app, ["fetch", model]).exit_code == 0
-    CliRunner().invoke(app, ["detect", "--weights", model, str(ASSETS / "astronaut.jpg"), "--out", str(tmp_path / "o")])
+    CliRunner().invoke(app, ["detect", "--weights", model, str(PHOTOS["astronaut"].path), "--out", str(tmp_path / "o")])
     assert '"person"' in (tmp_path / "o/detections.json").read_text("utf-8")

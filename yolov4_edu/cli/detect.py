@@ -14,7 +14,10 @@ from yolov4_edu.errors import printable
 def detect(
     sources: Annotated[
         list[Path],
-        Argument(metavar="SOURCE...", help="Pictures, videos, folders of them, or webcam (webcam:1 for a second one)."),
+        Argument(
+            metavar="SOURCE...",
+            help="Pictures, videos, folders of them, webcam (webcam:1 for a second one), or street, the bundled video.",
+        ),
     ],
     weights: options.Weights,
     out: Annotated[Path, Option(help="The folder for the results and detections.json.")],

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from yolov4_edu.cli import video
-from yolov4_edu.data import images
+from yolov4_edu.data import STREET_VIDEO, images
 from yolov4_edu.data.checks import Findings
 from yolov4_edu.data.formats.tree import walk
 from yolov4_edu.errors import describe
@@ -58,6 +58,8 @@ def list_inputs(sources: Sequence[Path], out: Path, findings: Findings) -> list[
     """Each input once. What a folder holds besides is counted in `findings`."""
     inputs: dict[Path, Path] = {}
     for source in sources:
+        if str(source) == "street" and not os.path.lexists(source):
+            source = STREET_VIDEO
         found = _search(source, out, findings) if os.path.isdir(source) else []
         for path in found or [source]:  # an empty folder is reported in its turn
             inputs.setdefault(_real(path), path)

@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from typer import Argument, Exit, Option
 
-from yolov4_edu.cli.options import DATA_HELP, Format, InputSize, Json, note, on_terminal, print_json
+from yolov4_edu.cli.options import DATA_HELP, Format, InputSize, Json, locate_data, note, on_terminal, print_json
 from yolov4_edu.data import Dataset
 from yolov4_edu.data.folders import survey
 from yolov4_edu.errors import printable
@@ -54,7 +54,7 @@ def inspect(
     from yolov4_edu.training import box_sizes, starting_model
     from yolov4_edu.training.overview import class_counts, sample_sheet, sizes_and_anchors
 
-    dataset, findings = survey(data if data == "shapes" else locate(data), format, on_terminal())
+    dataset, findings = survey(locate_data(data), format, on_terminal())
     counts = {split: class_counts(examples, len(dataset.classes)) for split, examples in dataset.splits.items()}
     if as_json:
         splits = {split: {"images": len(dataset[split]), "boxes": int(each.sum())} for split, each in counts.items()}

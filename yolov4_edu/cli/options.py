@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from yolov4_edu.data import Dataset
     from yolov4_edu.network import Network
 
-DATA_HELP = "A data set's folder; or shapes, the generated set; or coco-mini, once fetched."
+DATA_HELP = "A data set's folder; or street or shapes, which the package carries; or coco-mini, once fetched."
 Data = Annotated[str, Option(help=DATA_HELP)]
 Format = Annotated[
     str | None, Option(help="coco, yolo, voc or lines, for a folder that has labels of more than one kind.")
@@ -76,12 +76,19 @@ def open_model(
         return load(weights, cfg, names=names).to(pick_device(device))
 
 
+def locate_data(name: str) -> str | Path:
+    """What `open_dataset` takes for `--data`: a download's folder, or else the name or path as it was typed."""
+    from yolov4_edu.checkpoint import locate
+    from yolov4_edu.data.downloads import NAMES
+
+    return locate(name) if name in NAMES else name
+
+
 def read_data(name: str, format: str | None) -> "Dataset":
     """Open a data set and say what was repaired."""
-    from yolov4_edu.checkpoint import locate
     from yolov4_edu.data import open_dataset
 
-    data = open_dataset(name if name == "shapes" else locate(name), format, on_terminal())
+    data = open_dataset(locate_data(name), format, on_terminal())
     for text in data.notes:
         note(f"{data.name}: {text}")
     return data

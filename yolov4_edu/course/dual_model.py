@@ -27,11 +27,12 @@ SIZE = Size(320, 224)
 CLASSES = tuple(GROUPS)
 STAGES = ("early", "late")
 HEADS = ("one-to-many", "one-to-one")
-RECORDED = (
+RECORDED = ("meadow", "porch", "horses", "shore", "giraffe", "eagle", "walkers", "astronaut", "chelsea")
+OF_COCO = (  # these are recorded too, but their pictures and labels need the download `coco-free`
     "riders", "frisbee", "skiers", "traffic", "elephant", "baseball",
     "bicycles", "sidewalk", "ski-pair", "bus", "cars", "fog",
 )  # fmt: skip
-WITH_EDGES = ("riders", "frisbee", "elephant")  # a photograph's distributions take 40 kB
+WITH_EDGES = ("meadow", "porch", "horses", "riders", "frisbee", "elephant")  # a photograph's distributions take 40 kB
 
 
 def _one_of(value: str, known: Collection[str], what: str) -> None:
@@ -46,7 +47,7 @@ def _archive() -> dict[str, np.ndarray]:
 
 def example(name: str) -> Example:
     """A photograph with the objects of `CLASSES` only."""
-    _one_of(name, RECORDED, "photograph")
+    _one_of(name, RECORDED + OF_COCO, "photograph")
     return relabelled(photo_example(name), groups_of(COCO_CLASSES))
 
 

@@ -8,7 +8,7 @@ from IPython.display import display
 
 from yolov4_edu.course.live import Live
 from yolov4_edu.data import downloads
-from yolov4_edu.data.coco_subset import Subset, fetch_subset
+from yolov4_edu.data.coco_subset import fetch_named
 from yolov4_edu.errors import InputError, describe
 
 WRAPPED = "white-space: pre-wrap; overflow-wrap: anywhere; line-height: 1.5; padding: 4px 0"
@@ -59,10 +59,7 @@ class Offer(Live):
         """Fetch each file, and report in the line."""
         try:
             for name in self.names:
-                if name == downloads.COCO_MINI:
-                    fetch_subset(Subset(), say=self.announce, bar_to=self)
-                else:
-                    downloads.fetch_file(name, say=self.announce, bar_to=self)
+                fetch_named(name, say=self.announce, bar_to=self)
             self.say("Done. Now run the cells that need it.")
         except (InputError, OSError) as error:
             self.say(f"Error: {describe(error)}")

@@ -12,7 +12,7 @@ import traitlets
 from yolov4_edu.course.explorer import choice
 from yolov4_edu.course.live import beside
 from yolov4_edu.data.images import decode_image
-from yolov4_edu.data.photos import PHOTOS, photo
+from yolov4_edu.data.photos import PHOTOS, photo, photo_example
 from yolov4_edu.errors import InputError, require
 
 MAX_BYTES = 100_000_000  # of a file that the browser could not shrink
@@ -56,7 +56,9 @@ class PictureChooser(widgets.Box):
 
     def __init__(self, value: str | None = None, first: Mapping[str, Callable[[], np.ndarray]] | None = None) -> None:
         self.pictures: dict[str, Callable[[], np.ndarray]] = dict(first or {})
-        self.pictures |= {name: partial(_photograph, name) for name in sorted(PHOTOS)}
+        self.pictures |= {name: partial(_photograph, name) for name in PHOTOS}
+        if value is not None and value not in self.pictures:
+            photo_example(value)  # it says why there is no such photograph
         self.list, self.upload, self.uploads = choice(self.description, list(self.pictures), value), Upload(self.add), 0
         super().__init__([self.list, self.upload], layout={"flex_flow": "row wrap", "max_width": "100%"})
         traitlets.link((self.list, "value"), (self, "value"))

@@ -1,4 +1,4 @@
-"""Opening and showing a picture, whether it is a bundled photograph or the learner's own."""
+"""Opening and showing a picture, whether it is one of the photographs or the learner's own."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from yolov4_edu.course.display import show
 from yolov4_edu.data import COCO_CLASSES, PHOTOS, photo, photo_example, read_image, size_of
+from yolov4_edu.data.photos import is_photo_name
 from yolov4_edu.drawing import Canvas, Panel, gallery
 from yolov4_edu.errors import InputError, require
 from yolov4_edu.files import PathLike
@@ -18,8 +19,8 @@ NARROWEST = 400  # pixels that the legend and the credit need
 
 
 def open_picture(picture: PictureLike) -> tuple[np.ndarray, str | None]:
-    """The pixels, and the name of the bundled photograph that has exactly those pixels, if one does."""
-    if isinstance(picture, str) and picture in PHOTOS:
+    """The pixels, and the name of the photograph that has exactly those pixels, if one does."""
+    if isinstance(picture, str) and is_photo_name(picture):
         return photo(picture).image, picture
     if isinstance(picture, np.ndarray):
         usable = picture.dtype == np.uint8 and picture.ndim == 3 and picture.shape[2] == 3 and picture.size > 0
@@ -38,7 +39,7 @@ def open_picture(picture: PictureLike) -> tuple[np.ndarray, str | None]:
 def photo_panel(
     picture: PictureLike, found: Detections | None = None, *, truth: bool = False, title: str = ""
 ) -> Panel:
-    """One picture of a `gallery`, with detections if given. A bundled photograph brings its credit and ground truth."""
+    """One picture of a `gallery`, with detections if given. One of `PHOTOS` brings its credit and ground truth."""
     image, name = open_picture(picture)
     panel = Panel(image, title, credit="" if name is None else PHOTOS[name].credit)
     if found is not None:

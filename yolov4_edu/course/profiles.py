@@ -31,7 +31,7 @@ TEST_IMAGES = {"train": 64, "val": 16}
 LARGE_GPU = 7.5e9  # bytes. A card of 8 GB reports a little less than that
 # Three of COCO's own supercategories.
 GROUPS = {"person": COCO_CLASSES[:1], "vehicle": COCO_CLASSES[1:9], "animal": COCO_CLASSES[14:24]}
-SHOWN_PHOTOS = ("riders", "traffic", "elephant", "bicycles", "pigeons", "seagull")
+SHOWN_PHOTOS = ("meadow", "porch", "horses", "walkers", "shore", "eagle")
 UNMEASURED = "time and score have not been measured; the dashboard estimates the time"
 
 

@@ -1,4 +1,4 @@
-"""Stored outputs of the released models on the bundled photographs. `python -m tools.recordings` makes them.
+"""Stored outputs of the released models on the photographs, COCO's too. `python -m tools.recordings` makes them.
 
 Each model has one NumPy archive. `spec` is JSON, and the other keys are `PHOTO.table`, `PHOTO.rows` and, for a few
 photographs, `PHOTO.head0` and so on.
@@ -20,7 +20,8 @@ from yolov4_edu.data import photo
 from yolov4_edu.files import ASSETS, write_whole
 from yolov4_edu.network import Architecture, Spec
 
-WITH_HEADS = {"yolov4-tiny": ("riders", "traffic", "frisbee")}  # a photograph's heads take a third of a megabyte
+# A photograph's heads take a third of a megabyte. The last three are of `coco-free`.
+WITH_HEADS = {"yolov4-tiny": ("meadow", "porch", "horses", "shore", "walkers", "riders", "traffic", "frisbee")}
 
 
 def path_of(model: str) -> Path:
@@ -56,7 +57,7 @@ def _about(model: str, name: str, archive: Mapping[str, np.ndarray]) -> dict[str
 
 
 def read_candidates(model: str, name: str) -> Candidates:
-    """A recorded model's candidates on any bundled photograph."""
+    """A recorded model's candidates on any of `PHOTOS`."""
     with np.load(path_of(model)) as archive:
         table = torch.tensor(archive[f"{name}.table"])
         rows = torch.tensor(archive[f"{name}.rows"], dtype=torch.long)

@@ -1,6 +1,6 @@
 """What the released models answer on a picture, with or without their weights.
 
-A bundled photograph is read from a recording wherever there is one, so it gives the same numbers on every machine.
+One of `PHOTOS` is read from a recording wherever there is one, so it gives the same numbers on every machine.
 Any other picture is run live, which needs the weights. A result's `source` says which it was.
 """
 
@@ -17,7 +17,7 @@ from yolov4_edu.course import recordings
 from yolov4_edu.course.cuts import cut_spp, cut_top_down
 from yolov4_edu.course.outputs import Candidates, RawHeads
 from yolov4_edu.course.pictures import PictureLike, open_picture
-from yolov4_edu.data import downloads, fit_image, photographs, to_tensor
+from yolov4_edu.data import PHOTOS, Dataset, downloads, fit_image, photographs, to_tensor
 from yolov4_edu.errors import require
 from yolov4_edu.inference import Detections, Evaluation
 from yolov4_edu.inference.evaluation import BENCHMARK, score_found
@@ -81,7 +81,7 @@ def run_live(image: np.ndarray, model: str = TINY, hint: str = "") -> RawHeads:
 def raw_heads(picture: PictureLike, model: str = TINY) -> RawHeads:
     """A model's raw heads on a photograph's name, a file or an RGB array. A few are recorded; the rest run live."""
     image, name = open_picture(picture)
-    recorded = recordings.WITH_HEADS.get(model, ())
+    recorded = [one for one in recordings.WITH_HEADS.get(model, ()) if one in PHOTOS]
     if name is not None and name in recorded:
         return recordings.read_heads(model, name)
     return run_live(image, model, f"raw heads are recorded only for {', '.join(recorded)}; " if recorded else "")
@@ -92,7 +92,9 @@ def candidates(picture: PictureLike, model: str = TINY) -> Candidates:
     image, name = open_picture(picture)
     if name is not None and model in RECORDED:
         return recordings.read_candidates(model, name)
-    return run_live(image, model, "only the bundled photographs are recorded; " if name is None else "").candidates()
+    return run_live(
+        image, model, "only the course's own photographs are recorded; " if name is None else ""
+    ).candidates()
 
 
 def detect(picture: PictureLike, model: str = TINY, **options: Any) -> Detections:
@@ -100,8 +102,11 @@ def detect(picture: PictureLike, model: str = TINY, **options: Any) -> Detection
     return candidates(picture, model).detections(**options)
 
 
-def evaluate_on_photographs(model: str = TINY, **options: Any) -> Evaluation:
-    """COCO's AP on `photographs()`, with a benchmark's thresholds unless `options` say otherwise."""
-    data = photographs()
+def evaluate_on_photographs(model: str = TINY, data: Dataset | None = None, **options: Any) -> Evaluation:
+    """COCO's AP, with a benchmark's thresholds unless `options` say otherwise.
+
+    `data` is `photographs()`, which needs the download `coco-free`, unless you give `bundled_photographs()`.
+    """
+    data = data or photographs()
     found = [detect(example.name, model, **BENCHMARK | options) for example in data["val"]]
     return score_found(found, data["val"], data.classes)

@@ -1,4 +1,4 @@
-"""`coco-mini`: a seeded subset of the official train2017 and val2017, fetched image by image.
+"""Parts of COCO, fetched image by image: the seeded subset `coco-mini`, and the 39 photographs of `coco-free`.
 
 The labels are the COCO Consortium's (CC BY 4.0). Each photograph keeps its own Flickr licence, which the subset's
 annotation files record.
@@ -10,12 +10,13 @@ import zipfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from yolov4_edu.data.downloads import COCO_MINI, data_folder, mirror, path_of
+from yolov4_edu.data.downloads import COCO_FREE, COCO_MINI, data_folder, fetch_file, mirror, path_of
 from yolov4_edu.data.formats.coco import without_masks
 from yolov4_edu.data.images import decode_image
 from yolov4_edu.data.names import COCO_CLASSES, match_classes
@@ -30,6 +31,16 @@ ANNOTATIONS = Download(
     "113a836d90195ee1f884e704da6304dfaaecff1f023f49b6ca93c4aaae470268",
 )
 CONNECTIONS = 8
+FREE_IDS = {  # `coco-free`: photographs of val2017 that COCO records as CC BY 2.0, under our names for them
+    "riders": 214753, "traffic": 423617, "cyclist": 261888, "frisbee": 482800, "skiers": 541055,
+    "suitcases": 475678, "elephant": 21903, "pigeons": 456496, "baseball": 447187, "crossroads": 184324,
+    "airplane": 134886, "airport": 500257, "beach": 7281, "bicycles": 11149, "bus": 516143, "cake": 54605,
+    "cars": 97679, "crossing": 183709, "desk": 255165, "dog": 377575, "fog": 165518, "kitchen": 397133,
+    "kite": 433515, "mountain": 516677, "pizza": 160012, "platform": 352491, "police": 538364, "scooters": 314251,
+    "seagull": 126107, "sidewalk": 252219, "signpost": 58636, "ski-pair": 409475, "snowboarder": 343937,
+    "stadium": 65798, "stop-sign": 122745, "tennis": 12120, "town": 303818, "train": 565778, "tram": 306893,
+}  # fmt: skip
+Say = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -57,14 +68,15 @@ def choose(coco: dict[str, Any], count: int, subset: Subset) -> dict[str, Any]:
     pool = sorted(image["id"] for image in coco["images"] if not names or image["id"] in showing)
     require(count <= len(pool), f"{count} images were asked for, but the split has only {len(pool)} with those classes")
     random.Random(subset.seed).shuffle(pool)
-    chosen = set(pool[:count])
-    return {
-        "info": {**coco["info"], "subset": asdict(subset)},
-        "licenses": coco["licenses"],
-        "categories": categories,
-        "images": [image for image in coco["images"] if image["id"] in chosen],
-        "annotations": [annotation for annotation in annotations if annotation["image_id"] in chosen],
-    }
+    info = {**coco["info"], "subset": asdict(subset)}
+    return only_images(coco | {"info": info, "categories": categories, "annotations": annotations}, set(pool[:count]))
+
+
+def only_images(coco: dict[str, Any], image_ids: set[int]) -> dict[str, Any]:
+    """An annotation file with just these images and their annotations."""
+    images = [image for image in coco["images"] if image["id"] in image_ids]
+    annotations = [annotation for annotation in coco["annotations"] if annotation["image_id"] in image_ids]
+    return coco | {"images": images, "annotations": annotations}
 
 
 def _fetch_image(url: str, path: Path) -> None:
@@ -84,34 +96,49 @@ def _fetch_images(names: list[str], url: str, folder: Path, bar_to: Any) -> None
             pool.shutdown(cancel_futures=True)
 
 
-def fetch_subset(
-    subset: Subset,
-    out: Path | None = None,
-    say: Callable[[str], None] = print,
-    bar_to: Any = None,
-) -> Path:
+def _official_labels(split: str, say: Say, bar_to: Any) -> dict[str, Any]:
+    """A whole split's annotation file, without its masks. The archive is kept, for the next subset."""
+    archive = data_folder() / ANNOTATIONS.url.rsplit("/", 1)[1]
+    if not archive.exists():
+        say(f"Fetching COCO's labels ({ANNOTATIONS.size / 1e6:.0f} MB)")
+        download(ANNOTATIONS._replace(url=ANNOTATIONS.url.replace(HOST, mirror() or HOST)), archive, bar_to)
+    official = sha256_of(archive) == ANNOTATIONS.sha256
+    require(official, f"{archive} is there but is not the official file; move it away and fetch again")
+    with zipfile.ZipFile(archive) as bundle:
+        return json.loads(bundle.read(f"annotations/instances_{split}.json"), object_hook=without_masks)
+
+
+def _fetch_split(
+    root: Path, split: str, pick: Callable[[dict[str, Any]], dict[str, Any]], say: Say, bar_to: Any
+) -> None:
+    """Fetch the images that `pick` keeps of the official labels. Their label file is written last."""
+    path = root / f"annotations/instances_{split}.json"
+    part = json.loads(path.read_bytes()) if path.exists() else pick(_official_labels(split, say, bar_to))
+    names = [image["file_name"] for image in part["images"]]
+    say(f"Fetching {len(names)} images of {split}")
+    _fetch_images(names, f"{mirror() or HOST}/{split}", root / split, bar_to)
+    if not path.exists():
+        write_whole(path, json.dumps(part).encode())
+
+
+def fetch_subset(subset: Subset, out: Path | None = None, say: Say = print, bar_to: Any = None) -> Path:
     """Download a subset in COCO's layout. After an interruption it goes on from the files that it has."""
-    root, host = out or path_of(COCO_MINI), mirror() or HOST
-    labels = {split: root / f"annotations/instances_{split}.json" for split in ("train2017", "val2017")}
-    for path in filter(Path.exists, labels.values()):
+    root = out or path_of(COCO_MINI)
+    counts = {"train2017": subset.train, "val2017": subset.val}
+    for path in filter(Path.exists, (root / f"annotations/instances_{split}.json" for split in counts)):
         held = json.loads(path.read_bytes()).get("info", {}).get("subset")
         same = held == json.loads(json.dumps(asdict(subset)))
         require(same, f"{root} already holds another subset; choose a new folder with --out, or remove it")
-    archive = data_folder() / ANNOTATIONS.url.rsplit("/", 1)[1]
-    for (split, path), count in zip(labels.items(), (subset.train, subset.val), strict=True):
-        if path.exists():
-            part = json.loads(path.read_bytes())
-        else:
-            if not archive.exists():
-                say(f"Fetching COCO's labels ({ANNOTATIONS.size / 1e6:.0f} MB)")
-                download(ANNOTATIONS._replace(url=ANNOTATIONS.url.replace(HOST, host)), archive, bar_to)
-            official = sha256_of(archive) == ANNOTATIONS.sha256
-            require(official, f"{archive} is there but is not the official file; move it away and fetch again")
-            with zipfile.ZipFile(archive) as bundle:
-                whole = json.loads(bundle.read(f"annotations/{path.name}"), object_hook=without_masks)
-            part = choose(whole, count, subset)
-        say(f"Fetching {count} images of {split}")
-        _fetch_images([image["file_name"] for image in part["images"]], f"{host}/{split}", root / split, bar_to)
-        if not path.exists():
-            write_whole(path, json.dumps(part).encode())
+    for split, count in counts.items():
+        _fetch_split(root, split, partial(choose, count=count, subset=subset), say, bar_to)
     return root
+
+
+def fetch_named(name: str, say: Say = print, bar_to: Any = None) -> Path:
+    """Download any of `downloads.NAMES`, unless it is there. For `coco-mini`, that is the default subset."""
+    if name == COCO_MINI:
+        return fetch_subset(Subset(), None, say, bar_to)
+    if name == COCO_FREE:
+        _fetch_split(path_of(name), "val2017", partial(only_images, image_ids=set(FREE_IDS.values())), say, bar_to)
+        return path_of(name)
+    return fetch_file(name, say, bar_to)

@@ -56,7 +56,9 @@ FILES = {
 # A model that the package cannot build by itself is two files, which have one name together.
 MODELS = {"yolo-fastest-1.1-xl": ("yolo-fastest-1.1-xl.weights", "yolo-fastest-1.1-xl.cfg")}
 COCO_MINI = "coco-mini"
-NAMES = (*FILES, *MODELS, COCO_MINI)
+COCO_FREE = "coco-free"
+SUBSETS = (COCO_MINI, COCO_FREE)
+NAMES = (*FILES, *MODELS, *SUBSETS)
 
 
 def data_folder() -> Path:
@@ -83,13 +85,13 @@ def cfg_beside(weights: PathLike) -> Path | None:
 def path_of(name: str) -> Path:
     """Where a download is, or will be. For one of `MODELS`, that is its weights."""
     require(name in NAMES, f"there is no download called {name!r}; choose from {', '.join(NAMES)}")
-    return data_folder() / (name if name == COCO_MINI else f"weights/{files_of(name)[0]}")
+    return data_folder() / (name if name in SUBSETS else f"weights/{files_of(name)[0]}")
 
 
 def is_fetched(name: str) -> bool:
     """Whether a download is complete. A subset's validation labels are the last thing written."""
     path = path_of(name)
-    if name == COCO_MINI:
+    if name in SUBSETS:
         return (path / "annotations/instances_val2017.json").is_file()
     return all(path_of(file).is_file() for file in files_of(name))
 

@@ -15,6 +15,7 @@ from yolov4_edu.data.formats.labels import Labelled, Reading
 from yolov4_edu.data.formats.tree import Tree
 from yolov4_edu.data.images import decode_image, reread_image, size_of
 from yolov4_edu.data.scenes import shapes
+from yolov4_edu.data.street_video import street
 from yolov4_edu.errors import InputError, require
 from yolov4_edu.files import PathLike, digest
 from yolov4_edu.sizes import Size
@@ -47,7 +48,7 @@ def _choose_format(tree: Tree, format: str | None) -> tuple[str, list[Path]]:
 
 
 def _read_labels(root: Path, format: str | None, findings: Findings) -> Reading:
-    require(root.is_dir(), f"{root} is not a folder; give a data set's folder, or shapes")
+    require(root.is_dir(), f"{root} is not a folder; give a data set's folder, or shapes or street")
     require(format in (None, *FORMATS), f"unknown format {format!r}; choose from {', '.join(FORMATS)}")
     tree = Tree(root)
     name, paths = _choose_format(tree, format)
@@ -103,6 +104,8 @@ def survey(source: PathLike, format: str | None = None, progress: bool = False) 
     """All that can be read of a data set, and all that is wrong with it."""
     if source == "shapes":
         return shapes(), Findings()
+    if source == "street" and not Path(source).is_dir():  # a user's own folder of that name comes first
+        return street(), Findings()
     root = Path(source)
     findings = Findings(root)
     classes, labelled = _read_labels(root, format, findings)
@@ -125,7 +128,7 @@ def survey(source: PathLike, format: str | None = None, progress: bool = False) 
 
 
 def open_dataset(source: PathLike, format: str | None = None, progress: bool = False) -> Dataset:
-    """A folder in any of the formats, or "shapes". Raises `InputError` if anything in it is wrong."""
+    """A folder in any of the formats, or "shapes" or "street". Raises `InputError` if anything in it is wrong."""
     data, findings = survey(source, format, progress)
     findings.raise_problems()
     return data

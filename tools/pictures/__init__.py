@@ -1,0 +1,1 @@
+"""Making the package's photographs, its street set and their labels."""
