@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from tests.support import real
 from yolov4_edu import NANO, Detector, load
 from yolov4_edu.course import released
 from yolov4_edu.course.flag_scenes import FLAG_MODEL, FLAG_WIDTH, flag_scene, flag_scenes
@@ -21,7 +22,7 @@ from yolov4_edu.course.neck_cuts import (
 )
 from yolov4_edu.course.tiny_cuts import TO_HEAD4, TO_HEAD5, detect_without
 from yolov4_edu.course.widgets.path_explorer import EDGES, PathExplorer, edge_line
-from yolov4_edu.data import shapes, to_tensor
+from yolov4_edu.data import bundled_photographs, shapes, to_tensor
 from yolov4_edu.errors import InputError
 from yolov4_edu.inference import evaluate
 from yolov4_edu.sizes import Size
@@ -125,17 +126,27 @@ def test_the_widget_starts_as_the_detector_and_finds_nothing_without_heads(pictu
 def test_a_photograph_gets_tinys_recordings_and_ignores_the_connections_that_tiny_lacks():
     widget = PathExplorer()
     for version, ticked in (("yolov4-tiny", False), ("yolov4-tiny-no-top-down", True)):
-        numbers = widget.set(picture="pigeons", p3_n4=True, p5_p4=ticked)
-        assert numbers["boxes"] == len(released.detect("pigeons", version))
-        assert numbers["AP medium"] == f"{released.evaluate_on_photographs(version).figures['APm']:.2f}"
+        numbers = widget.set(picture="walkers", p3_n4=True, p5_p4=ticked)
+        assert numbers["boxes"] == len(released.detect("walkers", version))
+        figures = released.evaluate_on_photographs(version, bundled_photographs()).figures
+        assert numbers["AP medium"] == f"{figures['APm']:.2f}"
+
+
+def test_a_photograph_of_coco_is_shown_beside_the_scores_of_the_bundled_ones():
+    real("coco-free")
+    widget = PathExplorer()
+    numbers = widget.set(picture="pigeons")
+    assert numbers["boxes"] == len(released.detect("pigeons"))
+    assert numbers["AP all"] == f"{released.evaluate_on_photographs(data=bundled_photographs()).figures['AP']:.2f}"
+    assert widget.run(widget.chooser.image, []).scored_on == "the 10 bundled photographs"
 
 
 @pytest.mark.parametrize(("edge", "index"), [(TO_HEAD5, 0), (TO_HEAD4, 1)])
 def test_cutting_a_head_of_tiny_is_silencing_it(edge, index):
-    raw = released.raw_heads("traffic")
+    raw = released.raw_heads("porch")
     heads = [torch.full_like(head, -20) if n == index else head for n, head in enumerate(raw.heads)]
     expected = replace(raw, heads=heads).candidates().detections()
-    assert detect_without("traffic", [edge]).names == expected.names != released.detect("traffic").names
+    assert detect_without("porch", [edge]).captions == expected.captions != released.detect("porch").captions
 
 
 def test_the_scissors_cut_the_one_edge_that_they_lie_on():

@@ -16,10 +16,9 @@ POOLS = {5: style.ORANGE, 9: style.PURPLE, 13: style.SKY}
 
 def question() -> Canvas:
     """The cell at a horse's centre covers one patch of it. Its receptive field grows until it holds the whole image."""
-    canvas, riders = Canvas(780, 300), photo("riders")
-    image, warp = fit_image(riders.image, Size(416, 416), "stretch")
-    horses = warp.boxes(riders.boxes[riders.labels == COCO_CLASSES.index("horse")])
-    horse = horses[horses[:, 0].argmin()]
+    canvas, meadow = Canvas(780, 300), photo("meadow")
+    image, warp = fit_image(meadow.image, Size(416, 416), "stretch")
+    (horse,) = warp.boxes(meadow.boxes[meadow.labels == COCO_CLASSES.index("horse")])
     x, y = (int(centre) // 32 * 32 for centre in (horse[:2] + horse[2:]) / 2)
     with torch.device("meta"):
         fields = receptive_fields(build("yolov4"), torch.empty(1, 3, 416, 416))
@@ -46,7 +45,7 @@ def question() -> Canvas:
         edge, height = wide.to_canvas((box[2], box[1] + 30))
         canvas.line([(edge, height), (674, height)], style.MUTED, width=0.8)
         canvas.text((678, height), f"{label}: {fields[name].size:g} px", size=12)
-    canvas.text((8, 291), f"{PHOTOS['riders'].credit}, stretched, boxes added", style.MUTED, size=10)
+    canvas.text((8, 291), f"{PHOTOS['meadow'].credit}, stretched, boxes added", style.MUTED, size=10)
     return canvas
 
 

@@ -12,19 +12,19 @@ HALF_WIDTHS = {3: 27, 4: 21, 5: 15}  # of a map in a pyramid, by level
 
 
 def question() -> Canvas:
-    """A pigeon spans several cells of the fine grid, whose features are shallow, and about one cell of the deep one."""
-    canvas, pigeons = Canvas(780, 326), photo("pigeons")
-    image, warp = fit_image(pigeons.image, Size(416, 416), "stretch")
-    birds = warp.boxes(pigeons.boxes[pigeons.labels == COCO_CLASSES.index("bird")])
+    """A person spans many cells of the fine grid, whose features are shallow, and only a few of the deep one."""
+    canvas, walkers = Canvas(780, 326), photo("walkers")
+    image, warp = fit_image(walkers.image, Size(416, 416), "stretch")
+    people = warp.boxes(walkers.boxes[walkers.labels == COCO_CLASSES.index("person")])
     for index, (stride, depth) in enumerate({8: "shallow", 16: "deeper", 32: "deepest"}.items()):
         left = 8 + 258 * index
         canvas.text((left, 14), f"c{index + 3}: stride {stride}", bold=True)
         canvas.text((left, 32), f"{416 // stride} × {416 // stride} cells, {depth} features", size=12)
         view = canvas.picture(image, (left, 46, left + 248, 294))
         view.grid(416 // stride, 416 // stride, style.SKY, width=0.6, opacity=0.7)
-        draw_boxes(view, birds)
-    canvas.legend((8, 311), [("ground truth: bird", style.TRUTH, "solid")])
-    canvas.text((772, 311), f"{PHOTOS['pigeons'].credit}, stretched, boxes added", style.MUTED, size=10, align="end")
+        draw_boxes(view, people)
+    canvas.legend((8, 311), [("ground truth: person", style.TRUTH, "solid")])
+    canvas.text((772, 311), f"{PHOTOS['walkers'].credit}, stretched, boxes added", style.MUTED, size=10, align="end")
     return canvas
 
 

@@ -14,9 +14,9 @@ from yolov4_edu.drawing import Canvas, style
 def question() -> Canvas:
     """One image and one weights file go into darknet's layers and into our modules. Are the outputs the same?"""
     canvas, layers = Canvas(780, 250), darknet_layers("yolov4")
-    canvas.picture(cv2.resize(photo("riders").image, (424, 281), interpolation=cv2.INTER_AREA), (8, 12, 220, 152))
+    canvas.picture(cv2.resize(photo("meadow").image, (424, 281), interpolation=cv2.INTER_AREA), (8, 12, 220, 152))
     canvas.block((8, 166, 220, 222), f"yolov4.weights\n{layers[-1].stop:,} bytes, no names")
-    canvas.text((8, 240), PHOTOS["riders"].credit, style.MUTED, size=10)
+    canvas.text((8, 240), PHOTOS["meadow"].credit, style.MUTED, size=10)
     canvas.text((290, 16), f"darknet, in C: a list of {len(layers)} numbered layers", size=12, bold=True)
     strip = canvas.view((290, 32, 656, 80), (0, len(layers)), (0, 1), clip=False)
     for layer in layers:

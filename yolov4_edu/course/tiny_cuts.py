@@ -8,7 +8,7 @@ from typing import Any
 from yolov4_edu.course import released
 from yolov4_edu.course.neck_cuts import FIGURES, Edge
 from yolov4_edu.course.pictures import PictureLike
-from yolov4_edu.data import photographs
+from yolov4_edu.data import bundled_photographs
 from yolov4_edu.inference import Detections
 from yolov4_edu.inference.evaluation import BENCHMARK, score_found
 
@@ -27,8 +27,8 @@ def detect_without(picture: PictureLike, cut: Collection[Edge], **options: Any) 
 
 @cache
 def ap_without(*cut: Edge) -> dict[str, float]:
-    """COCO's AP on the photographs with these connections cut: on all, small, medium and large objects."""
-    data = photographs()
+    """AP on the bundled photographs with these connections cut: on all, small, medium and large objects."""
+    data = bundled_photographs()
     found = [detect_without(example.name, cut, **BENCHMARK) for example in data["val"]]
     figures = score_found(found, data["val"], data.classes).figures
     return {size: figures[name] for size, name in FIGURES.items()}

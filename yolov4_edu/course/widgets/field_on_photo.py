@@ -78,7 +78,7 @@ class FieldOnPhoto(Explorer):
         networks = choice("network", ["yolov4", "yolov4-tiny", *TRAINED])
         networks.observe(self.list_layers, "value")
         layer = choice("layer", list(layers_of("yolov4")), "backbone.stage3.fuse")
-        self.chooser = PictureChooser("riders", first=SCENES)
+        self.chooser = PictureChooser("meadow", first=SCENES)
         super().__init__(network=networks, layer=layer, close=switch("close up"), picture=self.chooser)
 
     def input_image(self) -> np.ndarray:

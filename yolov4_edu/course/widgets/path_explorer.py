@@ -25,7 +25,7 @@ from yolov4_edu.course.neck_cuts import (
 )
 from yolov4_edu.course.picture_chooser import PictureChooser
 from yolov4_edu.course.tiny_cuts import TINY_EDGES, TO_HEAD4, TO_HEAD5, TOP_DOWN, ap_without, detect_without
-from yolov4_edu.data import demo_scene, photographs
+from yolov4_edu.data import BUNDLED_PHOTOS, demo_scene
 from yolov4_edu.drawing import Canvas, Panel, draw_panel, style
 
 EDGES = NECK_EDGES + HEAD_EDGES
@@ -119,7 +119,10 @@ def draw_scores(canvas: Canvas, result: Result) -> None:
 
 
 class PathExplorer(Explorer):
-    """Each picture is shown to the model that was trained on its kind: the flag model, nano, or yolov4-tiny."""
+    """Each picture is shown to the model that was trained on its kind: the flag model, nano, or yolov4-tiny.
+
+    yolov4-tiny is scored on the bundled photographs, whichever picture is chosen and whatever has been downloaded.
+    """
 
     title = "Path explorer: a trained neck with connections cut, its feature maps, and the AP that is left"
     chief: ClassVar[Chief] = {
@@ -174,7 +177,7 @@ class PathExplorer(Explorer):
         if self["picture"] in SCENES:
             return self.run_scene("the flag model", flag_bench(), image, cut)
         maps = dict.fromkeys(("c4", "c5", "p5", "p4"))
-        scored_on = f"the {len(photographs()['val'])} photographs"
+        scored_on = f"the {len(BUNDLED_PHOTOS)} bundled photographs"
         return Result("yolov4-tiny", maps, detect_without(image, cut), scored_on, ap_without(*cut), ap_without())
 
     def go_to(self, position: Mapping[str, Any]) -> None:
