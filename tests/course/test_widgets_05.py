@@ -22,26 +22,29 @@ def widget():
 
 
 def test_a_box_worked_by_hand(widget):
-    # Row 7, column 8 at stride 32, with the 135 × 169 anchor. σ(ln 3) is 3/4.
+    # Row 7, column 4 at stride 32, with the 135 × 169 anchor. σ(ln 3) is 3/4.
     numbers = widget.set(tx=math.log(3), ty=-math.log(3), tw=math.log(3), th=0.0, s=1.2, kind="darknet")
-    assert (numbers["offset"], numbers["box"]) == ("(0.800, 0.200)", "405.0 × 169.0 at (281.6, 230.4)")
+    assert (numbers["offset"], numbers["box"]) == ("(0.800, 0.200)", "405.0 × 169.0 at (153.6, 230.4)")
     numbers = widget.set(s=2.0, kind="scaled", tw=0.0, th=math.log(3))
     assert numbers["offset"] == "(1.000, 0.000)"
-    assert widget.box(torch.tensor([0, 0, 0, math.log(3)])).tolist() == pytest.approx([272, 240, 135, 380.25])
+    assert widget.box(torch.tensor([0, 0, 0, math.log(3)])).tolist() == pytest.approx([144, 240, 135, 380.25])
 
 
 def test_the_lessons_answers(widget):
-    assert widget.set(tx=0.0, ty=0.0, tw=0.0, th=0.0)[IOU] == "0.66"
-    assert widget.set(tx=-2.0, tw=-0.32, th=-0.11)[IOU] == "0.99"
+    assert widget.set(tx=0.0, ty=0.0, tw=0.0, th=0.0)[IOU] == "0.33"
+    assert widget.set(tx=0.8, ty=-1.0, tw=-0.89, th=0.48)[IOU] == "0.99"
     widget.ask()
-    assert (widget.frame.numbers[IOU], widget["th"]) == ("0.88", -0.18)
-    assert widget.set(head=16, anchor=0, tx=-1.0, ty=-3.0, tw=1.45, th=1.73)[IOU] == "0.98"
-    assert widget.set(kind="scaled", tw=6.0, th=6.0)[IOU] == "0.66"
+    assert (widget.frame.numbers[IOU], widget["th"]) == ("0.95", 0.5)
+    widget.set(anchor=2)
+    widget.ask()
+    assert widget["th"] == -0.12 and widget.frame.numbers["box"].startswith("221.5 × 282.9")
+    assert widget.set(head=16, anchor=0, tx=-0.4, ty=0.0, tw=0.88, th=2.31)[IOU] == "0.99"
+    assert widget.set(kind="scaled", tw=1.24, th=6.0)[IOU] == "0.39"
 
 
 @pytest.mark.parametrize(
     ("picture", "stride", "anchor", "point"),
-    [("riders", 32, 1, (262, 242)), ("traffic", 16, 2, (130, 300)), (SCENE, 8, 0, (52, 30)), (SCENE, 32, 1, (184, 80))],
+    [("meadow", 32, 1, (151, 231)), ("porch", 16, 2, (311, 87)), (SCENE, 8, 0, (52, 30)), (SCENE, 32, 1, (184, 80))],
 )
 def test_asking_the_model_gives_that_row_of_its_table(widget, picture, stride, anchor, point):
     widget.set(picture=picture, head=stride, anchor=anchor)
@@ -63,7 +66,7 @@ def test_the_corners_are_the_first_and_last_rows(widget):
 
 def test_leaving_the_scene_leaves_the_head_that_only_its_model_has(widget):
     widget.set(picture=SCENE, head=8)
-    assert widget.set(picture="frisbee")["model"] == "yolov4-tiny"
+    assert widget.set(picture="porch")["model"] == "yolov4-tiny"
     assert (widget["head"], widget.problem) == (16, "")
 
 
@@ -72,7 +75,7 @@ def test_an_upload_needs_the_weights_only_for_asking_the_model(widget, monkeypat
     upload(widget.controls["picture"], "mine.png", cv2.imencode(".png", np.zeros((30, 90, 3), np.uint8))[1].tobytes())
     assert widget.controls["ask"].disabled and "fetch yolov4-tiny.weights" in widget.readout.value
     assert widget.set(tw=0.0, th=0.0)["box"].startswith("135.0 × 169.0") and IOU not in widget.frame.numbers
-    widget.set(picture="riders")
+    widget.set(picture="meadow")
     assert not widget.controls["ask"].disabled
 
 

@@ -125,9 +125,17 @@ def test_the_lessons_training_loop_is_the_mixers(monkeypatch):
 
 def test_the_race_starts_on_a_photographs_object():
     widget = LossRace()
-    widget.set(picture="riders")  # its larger horse is 151 × 155, and the photograph shrinks from 640 to 256
-    assert (widget.truth.width, widget.truth.height) == pytest.approx((61, 62), abs=1)
+    widget.set(picture="meadow")  # its person is 85 × 277, and the photograph shrinks from 640 to 256
+    assert (widget.truth.width, widget.truth.height) == pytest.approx((34, 111), abs=1)
     assert widget.controls["step"].disabled
+
+
+@pytest.mark.parametrize(("rate", "diou_ends_at"), [(0.3, 0.3), (0.6, 1.0)])
+def test_diou_changes_a_wide_box_into_the_tall_person_slowly(rate, diou_ends_at):
+    widget = LossRace("meadow")
+    last = race(*widget.setup(rate), STEPS)[-1]
+    overlap = iou(cxcywh_to_xyxy(last), cxcywh_to_xyxy(widget.truth.cxcywh))
+    assert overlap.tolist() == pytest.approx([1, 0, 1, diou_ends_at, 1], abs=0.05)
 
 
 def test_the_numbers_that_the_lesson_quotes_are_darknets():

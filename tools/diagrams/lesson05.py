@@ -11,18 +11,18 @@ from yolov4_edu.network.models import TINY
 
 
 def question() -> Canvas:
-    """Four logits move a point away from a cell's corner, and shrink an anchor to the bounding box of a horse."""
-    canvas, raw = Canvas(780, 346), released.raw_heads("riders")
+    """Four logits move a point away from a cell's corner, and stretch an anchor to the bounding box of a person."""
+    canvas, raw = Canvas(780, 346), released.raw_heads("meadow")
     scale, pale = TINY.scales[0], fit_image(raw.image, raw.input_size)[0] // 2 + 127
-    t = slot_logits(raw.heads[0], scale, TINY)[0, 1, 7, 8, :4]
-    anchor, cell = TINY.anchor_sizes(scale)[1], (256, 224, 288, 256)
-    box = decode_boxes(t, torch.tensor([8, 7]), anchor, scale, "darknet")
+    t = slot_logits(raw.heads[0], scale, TINY)[0, 1, 7, 4, :4]
+    anchor, cell = TINY.anchor_sizes(scale)[1], (128, 224, 160, 256)
+    box = decode_boxes(t, torch.tensor([4, 7]), anchor, scale, "darknet")
     x, y, w, h = box.tolist()
     canvas.text((8, 14), "one cell of the 13 × 13 grid", size=12)
     whole = canvas.picture(pale, (8, 28, 280, 300))
     whole.grid(13, 13, style.MUTED, opacity=0.4)
     whole.rect(cell, style.PAPER, style.POSITIVE)
-    start = whole.to_canvas((288, 240))
+    start = whole.to_canvas((160, 240))
     canvas.text((390, 96), "the head's output\nfor one anchor", size=12, align="middle")
     for index, (name, value) in enumerate(zip(("tx", "ty", "tw", "th"), t.tolist(), strict=True)):
         text = f"{name} = {value:.2f}".replace("-", "−")
@@ -30,8 +30,8 @@ def question() -> Canvas:
     canvas.arrow([start, (342, start[1])], style.POSITIVE)
     canvas.arrow([(438, start[1]), (498, start[1])], style.POSITIVE)
     canvas.text((500, 14), f"decoded: {w:.0f} × {h:.0f} pixels, at ({x:.0f}, {y:.0f})", size=12)
-    near = canvas.view((500, 28, 772, 300), (158, 366), (138, 346))
-    near.image(pale[138:346, 158:366])
+    near = canvas.view((500, 28, 772, 300), (0, 304), (80, 384))
+    near.image(pale[80:384, :304])
     near.rect(cell, style.POSITIVE, style.tint(style.POSITIVE, 0.3))
     near.rect(cxcywh_to_xyxy(torch.cat([box[:2], anchor])).numpy(), style.ANCHOR, width=2, dash="dotted")
     draw_boxes(near, cxcywh_to_xyxy(box).numpy(), (), style.PREDICTION, "dashed")
@@ -39,7 +39,7 @@ def question() -> Canvas:
     near.dot((x, y), style.PREDICTION, 3)
     entries = [("anchor, 135 × 169", style.ANCHOR, "dotted"), ("decoded box", style.PREDICTION, "dashed")]
     canvas.legend((8, 316), [("the cell", style.POSITIVE, "fill"), *entries])
-    canvas.text((8, 337), f"{PHOTOS['riders'].credit}; stretched and drawn on", style.MUTED, size=10)
+    canvas.text((8, 337), f"{PHOTOS['meadow'].credit}; stretched and drawn on", style.MUTED, size=10)
     return canvas
 
 
@@ -113,7 +113,7 @@ def table() -> Canvas:
         strip.block((first, 0, first + count, 1), name, colour)
         strip.text((first, -0.35), str(first), style.MUTED, size=11)
         first += count
-    levels = [("grid row", 13, 7, 0, 39), ("column", 13, 8, 273, 3), ("anchor", 3, 1, 297, 1)]
+    levels = [("grid row", 13, 7, 0, 39), ("column", 13, 4, 273, 3), ("anchor", 3, 1, 285, 1)]
     above = strip.to_canvas([(0, 1), (507, 1)])
     for index, (name, count, chosen, start, step) in enumerate(levels):
         top = 106 + 60 * index

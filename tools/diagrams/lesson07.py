@@ -12,7 +12,7 @@ from yolov4_edu.training.assignment import responsible_cells
 
 def question() -> Canvas:
     """A photograph under the grids of strides 8, 16 and 32. Only a few cells on each are given an object."""
-    canvas, original, size = Canvas(780, 310), photo("frisbee"), Size(416, 416)
+    canvas, original, size = Canvas(780, 310), photo("meadow"), Size(416, 416)
     scene = warp_sample(original, stretch(size_of(original.image), size), size)
     assignments = assign(collate([scene]).targets, YOLOV4, size, DARKNET)
     for index, (scale, pairs) in enumerate(zip(YOLOV4.scales, assignments, strict=True)):
@@ -32,28 +32,28 @@ def question() -> Canvas:
     canvas.legend(
         (8, 294), [("ground truth", style.TRUTH, "solid"), ("cell that must learn it", style.POSITIVE, "fill")]
     )
-    canvas.text((772, 294), PHOTOS["frisbee"].credit, style.MUTED, size=10, align="end")
+    canvas.text((772, 294), PHOTOS["meadow"].credit, style.MUTED, size=10, align="end")
     return canvas
 
 
 def two_ious() -> Canvas:
     """IoU compares two boxes where they are. Shape IoU first moves them to one centre."""
-    canvas, box = Canvas(780, 290), (0, 0, 43, 238)
+    canvas, box = Canvas(780, 290), (0, 0, 55, 272)
     panels = [
-        ("IoU: position and shape", (20, 120, 92, 266), style.PREDICTION, "prediction"),
-        ("shape IoU: shape alone", (-14.5, 46, 57.5, 192), style.ANCHOR, "anchor"),
+        ("IoU: position and shape", (28, 150, 100, 296), style.PREDICTION, "prediction"),
+        ("shape IoU: shape alone", (-8.5, 63, 63.5, 209), style.ANCHOR, "anchor"),
     ]
     for index, (title, other, colour, name) in enumerate(panels):
         left = 8 + 390 * index
         canvas.text((left, 14), title, bold=True)
-        view = canvas.view((left, 34, left + 360, 277), (-30, 370), (0, 270), clip=False)
+        view = canvas.view((left, 34, left + 360, 277), (-30, 414), (0, 300), clip=False)
         inner = (max(box[0], other[0]), max(box[1], other[1]), min(box[2], other[2]), min(box[3], other[3]))
         view.rect(inner, None, style.tint(style.POSITIVE, 0.3))
         draw_boxes(view, [box])
         draw_boxes(view, [other], (), colour, "dotted" if index else "dashed")
-        view.text((110, 20), "ground truth, 43 × 238", style.TRUTH)
-        view.text((110, 140), f"intersection, {inner[2] - inner[0]:g} × {inner[3] - inner[1]:g}", style.POSITIVE)
-        view.text((110, 180), f"{name}, 72 × 146", colour)
+        view.text((120, 20), "ground truth, 55 × 272", style.TRUTH)
+        view.text((120, 165), f"intersection, {inner[2] - inner[0]:g} × {inner[3] - inner[1]:g}", style.POSITIVE)
+        view.text((120, 200), f"{name}, 72 × 146", colour)
     return canvas
 
 

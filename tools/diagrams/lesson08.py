@@ -8,13 +8,15 @@ from yolov4_edu.sizes import Size
 
 
 def question() -> Canvas:
-    """Two predictions of a standing woman, each 16 pixels off: one down, and one to the right."""
-    image, _ = fit_image(photo("frisbee").image, Size(416, 416))
-    crop, woman = image[70:370, :300], np.array([83.5, 27, 126.5, 265])
-    shifts = {"16 pixels down": (0, 16), "16 pixels to the right": (16, 0)}
-    credit = PHOTOS["frisbee"].credit
+    """Two predictions of a standing person, each 20 pixels off: one down, and one to the right."""
+    meadow, top = photo("meadow"), 80
+    image, warp = fit_image(meadow.image, Size(416, 416))
+    crop, person = image[top : top + 320, :320], warp.boxes(meadow.boxes)[1] - (0, top, 0, top)
+    shifts = {"20 pixels down": (0, 20), "20 pixels to the right": (20, 0)}
+    credit = PHOTOS["meadow"].credit
     panels = [
-        Panel(crop, title, [woman], found=[woman + np.tile(shift, 2)], credit=credit) for title, shift in shifts.items()
+        Panel(crop, title, [person], found=[person + np.tile(shift, 2)], credit=credit)
+        for title, shift in shifts.items()
     ]
     return gallery(panels, width=640)
 

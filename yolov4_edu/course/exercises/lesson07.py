@@ -75,7 +75,7 @@ def _positives_of_the_package(
 
 def _heads() -> list[tuple[Tensor, Tensor, tuple[int, ...], int, float]]:
     anchors = torch.tensor(YOLOV4.anchors).float()
-    boxes = torch.tensor([(105.0, 216, 43, 238), (318, 279, 16, 46), (200, 47, 300, 10), (96, 64, 150, 120)])
+    boxes = torch.tensor([(150.0, 232, 55, 272), (330, 275, 20, 40), (200, 47, 300, 10), (96, 64, 150, 120)])
     squares = torch.tensor([(16.0, 16), (16, 32), (16, 31.5), (16, 32.5)])  # shape IoUs of 1, 0.5, more, and less
     return [
         (boxes[:1], anchors, (3, 4, 5), 16, 0.213),

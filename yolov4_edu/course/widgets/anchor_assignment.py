@@ -14,7 +14,7 @@ from yolov4_edu.course import released
 from yolov4_edu.course.explorer import WIDTH, Chief, Explorer, Frame, choice, slider
 from yolov4_edu.course.movable_box import MovableBox
 from yolov4_edu.course.widgets.one_object import SHAPES, one_object, scene_chooser
-from yolov4_edu.data import Targets, photographs, shapes, to_tensor
+from yolov4_edu.data import Targets, bundled_photographs, shapes, to_tensor
 from yolov4_edu.drawing import Canvas, View, draw_boxes, style
 from yolov4_edu.network import Network, Scale, Spec, slot_logits
 from yolov4_edu.network.models import named_spec
@@ -38,8 +38,9 @@ def spec_of(model: str) -> Spec:
 
 @cache
 def data_sizes(model: str) -> Tensor:
-    """The (N, 2) sizes of many objects of the kind that the model was trained on, in its input pixels."""
-    return box_sizes(shapes()["train"] if model == "nano" else photographs()["val"], spec_of(model).size)
+    """The (N, 2) sizes of some objects of the kind that the model was trained on, in its input pixels."""
+    examples = shapes()["train"] if model == "nano" else bundled_photographs()["val"]
+    return box_sizes(examples, spec_of(model).size)
 
 
 class AnchorAssignment(Explorer):
@@ -125,7 +126,7 @@ class AnchorAssignment(Explorer):
         positives, ignores = (sum(int(mask.sum()) for mask in kind) for kind in zip(*masks, strict=True))
         in_use = [index for scale in self.decoding.scales for index in scale.mask]
         per_object = matching_anchors(data_sizes(self["model"]), self.anchors, recipe)[:, in_use].sum(1).float()
-        data = "all of shapes" if self["model"] == "nano" else "the photographs"
+        data = "all of shapes" if self["model"] == "nano" else "the bundled photographs"
         unknown = recipe.ignore_iou is not None and not self.heads
         numbers = {
             "box": f"{self.box.width:g} × {self.box.height:g} at ({self.box.x:g}, {self.box.y:g})",

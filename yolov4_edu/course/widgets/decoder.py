@@ -63,10 +63,10 @@ class Decoder(Explorer):
     }
 
     def __init__(self) -> None:
-        picture = PictureChooser("riders", first={SCENE: lambda: demo_scene().image})
+        picture = PictureChooser("meadow", first={SCENE: lambda: demo_scene().image})
         picture.observe(lambda _: self.change_picture(), "value")
         self.input = photo_input(picture.value, picture.image)
-        self.point = (262.0, 242.0)  # the chosen cell is the one under this point, on whichever grid
+        self.point = (151.0, 231.0)  # the chosen cell is the one under this point, on whichever grid
         super().__init__(
             picture=picture,
             head=choice("head", self.strides(), 32),

@@ -8,7 +8,8 @@ from yolov4_edu.data import PHOTOS, demo_scene, fit_image, photo
 from yolov4_edu.sizes import Resize, Size
 
 SHAPES = "shapes"
-WORKED_EXAMPLES = {SHAPES: 1, "frisbee": 1}  # the objects that the lessons work by hand: the triangle, and the woman
+# The objects that the lessons work by hand: the triangle, and the person. Copies of the lessons of 0.2.0 use `frisbee`.
+WORKED_EXAMPLES = {SHAPES: 1, "meadow": 1, "frisbee": 1}
 
 
 def scene_chooser(picture: str) -> PictureChooser:
