@@ -19,11 +19,17 @@ def offline(monkeypatch):
 
 def test_the_lessons_answers_need_no_download(offline):
     widget = Detect()
-    assert (widget["picture"], widget["model"], widget.frame.numbers["detections"]) == ("riders", "yolov4-tiny", 4)
-    assert [widget.set(score=score)["detections"] for score in (0.01, 0.05, 0.06, 0.84, 0.85)] == [14, 5, 4, 4, 3]
-    assert widget.set(score=0.25, picture="traffic", truth=True)["ground-truth boxes"] == 12
+    assert (widget["picture"], widget["model"], widget.frame.numbers["detections"]) == ("meadow", "yolov4-tiny", 3)
+    assert [widget.set(score=score)["detections"] for score in (0.01, 0.09, 0.1, 0.77, 0.78)] == [7, 4, 3, 3, 2]
+    assert widget.set(score=0.25, picture="porch", truth=True)["ground-truth boxes"] == 4
     widget.set(picture="chelsea")
     assert all(text in widget.stage.scene["svg"] for text in ("dog 0.37", "cat 0.36", "Stefan van der Walt"))
+
+
+def test_a_photograph_of_coco_is_recorded_once_it_is_fetched():
+    real("coco-free")
+    numbers = Detect().set(picture="riders", truth=True)
+    assert (numbers["detections"], numbers["ground-truth boxes"], numbers["the network's output"]) == (4, 4, "recorded")
 
 
 def test_the_bundled_model_counts_what_the_detector_finds():
@@ -49,7 +55,7 @@ def test_an_upload_runs_live_as_soon_as_the_weights_arrive(monkeypatch):
     widget = Detect()
     with monkeypatch.context() as patch:
         patch.setattr(downloads, "is_fetched", lambda name: False)
-        upload(widget.controls["picture"], "mirrored.png", png(photo("riders").image[:, ::-1]))
+        upload(widget.controls["picture"], "mirrored.png", png(photo("meadow").image[:, ::-1]))
         assert "to download" in widget.frame.numbers
-    numbers = widget.set(score=0.5)
-    assert (numbers["detections"], numbers["the network's output"]) == (4, "computed now")
+    numbers = widget.set(score=0.6)  # mirrored, the horse has 0.72, and 0.51 as a sheep
+    assert (numbers["detections"], numbers["the network's output"]) == (3, "computed now")

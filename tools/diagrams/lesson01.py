@@ -13,14 +13,14 @@ from yolov4_edu.probes import trace_shapes
 from yolov4_edu.sizes import Size
 
 
-def _credit(canvas: Canvas, name: str = "riders") -> None:
+def _credit(canvas: Canvas, name: str = "meadow") -> None:
     canvas.text((8, canvas.height - 9), f"{PHOTOS[name].credit}; drawn on", style.MUTED, size=10)
 
 
 def pipeline() -> Canvas:
-    """A photograph goes through a backbone, a neck and heads. Of 2,535 predictions, four detections are left."""
+    """A photograph goes through a backbone, a neck and heads. Of 2,535 predictions, three detections are left."""
     canvas = Canvas(780, 250)
-    canvas.picture(photo("riders").image, (8, 58, 188, 178))
+    canvas.picture(photo("meadow").image, (8, 58, 188, 178))
     parts = {"backbone": (206, 276, style.BACKBONE), "neck": (292, 344, style.NECK), "heads": (360, 412, style.HEAD)}
     for name, (left, right, colour) in parts.items():
         canvas.block((left, 58, right, 178), name, colour)
@@ -29,8 +29,8 @@ def pipeline() -> Canvas:
         canvas.view((438, top, 516, top + 78), (0, 1), (0, 1), clip=False).grid(cells, cells, style.HEAD, width=0.5)
         canvas.arrow([(413, y), (435, top + 39)])
         canvas.arrow([(519, top + 39), (541, y)])
-    draw_panel(canvas, photo_panel("riders", released.detect("riders")), (544, 42, 772, 194))
-    notes = {98: "an image", 477: "2,535 predictions", 658: "4 detections"}
+    draw_panel(canvas, photo_panel("meadow", released.detect("meadow")), (544, 42, 772, 194))
+    notes = {98: "an image", 477: "2,535 predictions", 658: "3 detections"}
     for x, note in notes.items():
         canvas.text((x, 214), note, size=12, align="middle")
     canvas.line([(206, 50), (206, 44), (412, 44), (412, 50)], style.MUTED, width=1)
@@ -42,8 +42,8 @@ def pipeline() -> Canvas:
 
 def box_formats() -> Canvas:
     """One bounding box, written as two corners and as a centre with a size."""
-    canvas, sample = Canvas(780, 300), photo("riders")
-    box = sample.boxes[3].round()
+    canvas, sample = Canvas(780, 300), photo("meadow")
+    box = sample.boxes[0].round()
     left, top, right, bottom = box
     x, y, w, h = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
     pale = sample.image // 2 + 127
@@ -61,12 +61,12 @@ def box_formats() -> Canvas:
     corners.dot((right, bottom))
     corners.text((left, top - 90), "(left, top)", align="middle")
     corners.line([(left, top - 74), (left, top)], width=1)
-    corners.text((right, bottom + 26), "(right, bottom)", align="middle")
+    corners.text((right + 24, bottom + 26), "(right, bottom)", align="end")
     centred.dot((x, y))
-    centred.line([(x, y), (right + 24, top - 20)], width=1)
-    centred.text((right + 28, top - 26), "centre")
+    centred.line([(x, y), (x, top - 74)], width=1)
+    centred.text((x, top - 90), "centre", align="middle")
     centred.text((x, bottom + 22), "width", align="middle")
-    centred.text((right + 12, y), "height")
+    centred.text((left - 12, y), "height", align="end")
     _credit(canvas)
     return canvas
 
@@ -80,16 +80,16 @@ def architecture() -> Canvas:
 def slot() -> Canvas:
     """One grid cell has three slots. Each has four numbers for a box, one for objectness and one for each class."""
     canvas = Canvas(780, 262)
-    image, _ = fit_image(photo("riders").image, Size(416, 416))
+    image, _ = fit_image(photo("meadow").image, Size(416, 416))
     view = canvas.picture(image // 2 + 127, (8, 28, 220, 240))
     view.grid(13, 13, style.MUTED, opacity=0.5)
-    view.rect((256, 224, 288, 256), style.PAPER, style.POSITIVE)
+    view.rect((320, 224, 352, 256), style.PAPER, style.POSITIVE)
     canvas.text((8, 14), "the 13 × 13 grid, and one cell", size=12)
     fields = [(name, 38, style.BLUE) for name in ("tx", "ty", "tw", "th")] + [("obj", 56, style.ORANGE)]
     fields += [(name, 52, style.PURPLE) for name in ("person", "bicycle", "car", "…")]
     for anchor in range(3):
         top, left = 82 + 52 * anchor, 338
-        canvas.arrow([view.to_canvas((288, 240)), (262, top + 16)])
+        canvas.arrow([view.to_canvas((352, 240)), (262, top + 16)])
         canvas.text((268, top + 16), f"slot {anchor}", size=12)
         for name, width, colour in fields:
             canvas.block((left, top, left + width, top + 32), name, colour)
@@ -185,13 +185,15 @@ def _paste(canvas: Canvas, part: Canvas, x: float, y: float) -> None:
 
 
 def readme() -> Canvas:
-    """The released yolov4-tiny finds three players and a frisbee. Beside them, a widget decodes one prediction."""
+    """The released yolov4-tiny finds a dog, a bicycle and a truck. Beside them, a widget decodes one prediction."""
     widget = Decoder()
     widget.ask()
     canvas = Canvas(1384, 504)
     canvas.text((8, 20), "Real detections, with no download: yolov4-tiny", size=19, bold=True)
-    view, _ = draw_panel(canvas, photo_panel("frisbee", released.detect("frisbee")), (8, 48, 580, 456))
-    canvas.text((8, view.box[3] + 11), f"{PHOTOS['frisbee'].credit}; boxes added", style.MUTED, size=10)
+    found = released.detect("porch", score=0.5)
+    view, _ = draw_panel(canvas, photo_panel("porch", found), (8, 48, 580, 456))
+    credit = f"{PHOTOS['porch'].credit}; boxes added, for scores above 0.5"
+    canvas.text((8, view.box[3] + 11), credit, style.MUTED, size=10)
     canvas.text((612, 20), "A widget of lesson 5: from four logits to a box", size=19, bold=True)
     _paste(canvas, widget.frame.canvas, 604, 40)
     return canvas

@@ -28,7 +28,7 @@ def _plus(canvas: Canvas, x: float, y: float) -> None:
 def question() -> Canvas:
     """A photograph passes through five stages. In each, one path runs through residual blocks and one around them."""
     canvas, side = Canvas(780, 250), 416
-    canvas.picture(cv2.resize(photo("riders").image, (424, 281), interpolation=cv2.INTER_AREA), (8, 26, 220, 166))
+    canvas.picture(cv2.resize(photo("meadow").image, (424, 281), interpolation=cv2.INTER_AREA), (8, 26, 220, 166))
     canvas.text((114, 190), f"3 channels,\nresized to {side} × {side}", size=12, align="middle")
     for level, units in enumerate(UNITS, start=1):
         left = 123 + 111 * level
@@ -46,7 +46,7 @@ def question() -> Canvas:
         canvas.text((left + 48, 190), shape, size=12, align="middle")
     entries = [("a residual block", style.tint(WORK, 0.35), "fill"), ("the deep path", WORK, "solid")]
     canvas.legend((234, 222), [*entries, ("the bypass", AROUND, "solid")])
-    canvas.text((8, 241), PHOTOS["riders"].credit, style.MUTED, size=10)
+    canvas.text((8, 241), PHOTOS["meadow"].credit, style.MUTED, size=10)
     return canvas
 
 

@@ -20,10 +20,10 @@ def _table(canvas: Canvas, left: float, top: float, numbers: np.ndarray, fills: 
 def question() -> Canvas:
     """A small part of a photograph is enlarged to its pixels, and their red values are written out as numbers."""
     canvas = Canvas(780, 262)
-    image, x, y = photo("riders").image, 286, 152
+    image, x, y = photo("meadow").image, 196, 146
     view = canvas.picture(image, (8, 8, 356, 240))
     view.rect((x - 8, y - 8, x + 14, y + 14), style.YELLOW, width=2.5)
-    canvas.text((8, 250), PHOTOS["riders"].credit, style.MUTED, size=10)
+    canvas.text((8, 250), PHOTOS["meadow"].credit, style.MUTED, size=10)
     patch = image[y : y + 5, x : x + 5]
     canvas.arrow([view.to_canvas((x + 14, y + 3)), (386, 93)], style.YELLOW, width=2.5)
     canvas.image(patch, (390, 42, 560, 212), smooth=False)

@@ -30,14 +30,14 @@ class Detect(Explorer):
     title = "A detector's boxes on a picture, above a score threshold"
     chief: ClassVar[Chief] = {
         "score": (LOWEST, *(step / 20 for step in range(1, 21))),
-        "picture": ("riders", "chelsea", "traffic"),
+        "picture": ("meadow", "chelsea", "porch"),
     }
 
     def __init__(self) -> None:
         self.results: dict[tuple[str, str], Detections] = {}
         self.panels: dict[str, Panel] = {}
         super().__init__(
-            picture=PictureChooser("riders", first=PICTURES),
+            picture=PictureChooser("meadow", first=PICTURES),
             model=choice("model", MODELS),
             score=slider("score threshold", 0.25, LOWEST, 1.0, 0.01),
             truth=switch("show the ground truth"),
