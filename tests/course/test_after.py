@@ -8,11 +8,12 @@ import pytest
 import torch
 from scipy import stats
 
+from tests.support import real
 from tools import dual_model as recorder
 from yolov4_edu import Detections, Detector, InputError
 from yolov4_edu.course import dual_model, steps
 from yolov4_edu.course.ablation import noise_band, spread
-from yolov4_edu.course.dual_model import CLASSES, HEADS, RECORDED, SIZE, STAGES, WITH_EDGES
+from yolov4_edu.course.dual_model import CLASSES, HEADS, OF_COCO, RECORDED, SIZE, STAGES, WITH_EDGES
 from yolov4_edu.course.widgets.assignment_rules import ANCHORS, AssignmentRules, anchor_positives
 from yolov4_edu.course.widgets.two_heads import TwoHeads, tally
 from yolov4_edu.data import Sample, photo
@@ -34,13 +35,15 @@ def test_a_recording_detects_what_its_model_does(monkeypatch):
     models = {stage: successor_from_spec(as_successor(narrow, "one-to-one")) for stage in STAGES}
     for weight in (weight for model in models.values() for weight in model.parameters()):
         weight.data += 0.1 * torch.randn_like(weight)
-    stored, fresh = dual_model._archive(), recorder.answers(models)
+    monkeypatch.setattr(recorder, "OF_COCO", ())
+    stored = {key: array for key, array in dual_model._archive().items() if key.partition(".")[0] not in OF_COCO}
+    fresh = recorder.answers(models)
     assert {key: array.shape for key, array in fresh.items()} == {key: array.shape for key, array in stored.items()}
     monkeypatch.setattr(dual_model, "_archive", lambda: fresh)
     for stage in STAGES:
         for head, model in recorder.heads_of(models[stage]).items():
-            live = Detector(model, score=0, nms="none", fast=False)(photo("skiers").image)
-            recorded = dual_model.detect("skiers", stage, head, score=0, nms_iou=1)
+            live = Detector(model, score=0, nms="none", fast=False)(photo("horses").image)
+            recorded = dual_model.detect("horses", stage, head, score=0, nms_iou=1)
             assert len(live) == len(recorded) == 350 * 3
             np.testing.assert_allclose(np.sort(recorded.scores), np.sort(live.scores), rtol=2e-3, atol=1e-6)
             np.testing.assert_allclose(np.sort(recorded.boxes, 0), np.sort(live.boxes, 0), atol=1)
@@ -48,6 +51,8 @@ def test_a_recording_detects_what_its_model_does(monkeypatch):
 
 @pytest.mark.parametrize("name", WITH_EDGES)
 def test_the_recorded_distributions_give_the_recorded_boxes(name):
+    if name in OF_COCO:
+        real("coco-free")
     scene = dual_model.scene(name)
     ltrb = expected_distance(dual_model.edge_logits(name)) * scene.points.stride[:, None]
     torch.testing.assert_close(distances_to_boxes(scene.points.xy, ltrb), scene.pred_boxes, atol=0.5, rtol=0)
@@ -58,16 +63,16 @@ def test_the_recorded_model_has_learnt_and_only_one_head_needs_nms():
     assert ap("late", many, 0.45) > 2 * ap("early", many, 0.45)
     assert ap("late", many, 1) < 0.6 * ap("late", many, 0.45)
     assert ap("late", one, 1) > 0.9 * ap("late", one, 0.45) > ap("late", many, 1)
-    assert dual_model.FILE.stat().st_size < 400_000
+    assert dual_model.FILE.stat().st_size < 33_000 * len(RECORDED + OF_COCO)  # bytes for each photograph
 
 
 @pytest.mark.parametrize(
     "call",
     [
-        lambda: dual_model.scene("dog"),
-        lambda: dual_model.scene("riders", "middle"),
-        lambda: dual_model.detect("riders", head="many"),
-        lambda: dual_model.edge_logits("bus"),
+        lambda: dual_model.scene("coffee"),
+        lambda: dual_model.scene("meadow", "middle"),
+        lambda: dual_model.detect("meadow", head="many"),
+        lambda: dual_model.edge_logits("eagle"),
     ],
 )
 def test_what_is_not_recorded_says_what_is(call):
@@ -82,7 +87,7 @@ def test_the_anchors_are_those_of_lesson_7():
 
 
 def test_only_the_dynamic_rules_change_with_training():
-    widget = AssignmentRules("frisbee")
+    widget = AssignmentRules("meadow")
     early, late = map(widget.positives, STAGES)
     changed = {rule for rule in early if not torch.equal(early[rule].points.xy, late[rule].points.xy)}
     assert changed == set(early) - {ANCHORS, "by centre"}
@@ -91,10 +96,28 @@ def test_only_the_dynamic_rules_change_with_training():
 
 
 def test_another_picture_brings_its_own_box_and_class():
-    widget = AssignmentRules("frisbee")
-    widget.set(picture="bus")
+    widget = AssignmentRules("meadow")
+    widget.set(picture="porch")
     assert widget["label"] == "vehicle"
-    assert list(widget.box.xyxy) == dual_model.scene("bus").gt_boxes[0].tolist()
+    assert list(widget.box.xyxy) == dual_model.scene("porch").gt_boxes[0].tolist()
+
+
+@pytest.mark.parametrize("kind", [AssignmentRules, TwoHeads])
+def test_a_widget_takes_cocos_photographs_once_they_are_fetched(kind):
+    real("coco-free")
+    passed, chosen = kind("frisbee"), kind()
+    assert chosen.controls["picture"].options == RECORDED + OF_COCO
+    assert chosen.set() != chosen.set(picture="frisbee") == passed.set()
+
+
+@pytest.mark.parametrize("kind", [AssignmentRules, TwoHeads])
+def test_without_the_download_a_widget_offers_the_bundled_photographs(kind, monkeypatch, tmp_path):
+    monkeypatch.setenv("YOLOV4_EDU_DATA", str(tmp_path))
+    assert kind().controls["picture"].options == RECORDED
+    with pytest.raises(InputError, match="fetch coco-free"):
+        kind("frisbee")
+    with pytest.raises(InputError, match="choose from meadow"):
+        kind("coffee")
 
 
 def test_boxes_are_counted_as_worked_by_hand():

@@ -29,7 +29,7 @@ def test_the_results_page_has_the_stored_ablations_figures():
     assert all(f"{ablation.noise_band(table, comparisons):.3f}" in page for comparisons in (1, len(gains)))
 
 
-@pytest.mark.parametrize("name", ["traffic", "skiers", "suitcases", "signpost"])
+@pytest.mark.parametrize("name", ["horses", "walkers", "porch", "shore"])
 def test_the_error_analysis_has_the_true_positives_of_cocos_ap(name):
     found, truth = released.detect(name, score=0.02), photo_example(name).objects.singles()
     kinds, _ = classify_errors(overlaps(found.boxes, truth), found.labels, truth.labels)

@@ -8,7 +8,7 @@ import torch
 from yolov4_edu import InputError
 from yolov4_edu.course import profiles
 from yolov4_edu.course.profiles import choose_profile
-from yolov4_edu.data import COCO_CLASSES, Dataset, photographs, shapes
+from yolov4_edu.data import COCO_CLASSES, Dataset, bundled_photographs, shapes
 from yolov4_edu.sizes import Size
 from yolov4_edu.training import Lambdas, Settings, Trainer, starting_model
 
@@ -25,7 +25,7 @@ def machine(monkeypatch, tmp_path):
         card = SimpleNamespace(total_memory=gigabytes * 1e9)
         monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
 
-    coco = Dataset(COCO, COCO_CLASSES, dict.fromkeys(("train", "val"), photographs()["val"]))
+    coco = Dataset(COCO, COCO_CLASSES, dict.fromkeys(("train", "val"), bundled_photographs()["val"]))
     monkeypatch.setattr(profiles, "open_dataset", lambda _: coco)
     monkeypatch.setattr(profiles, "under_test", lambda: False)
     monkeypatch.chdir(tmp_path)
@@ -96,7 +96,7 @@ def test_the_quick_profile_labels_by_group(machine):
     machine(COCO, TINY)
     profile = choose_profile("quick")
     names = {example.name: sorted(profile.panel(example).truth_names) for example in profile.data["train"]}
-    assert names["riders"] == ["animal", "animal", "person", "person"]
-    assert names["traffic"] == ["person"] * 5 + ["vehicle"] * 7
-    assert "frisbee" not in names
-    assert sorted(profile.panel(profile.examples[0]).truth_names) == names["riders"]
+    assert names["meadow"] == ["animal", "animal", "person"]
+    assert names["walkers"] == ["person"] * 8 + ["vehicle"] * 2
+    assert "shore" not in names
+    assert sorted(profile.panel(profile.examples[0]).truth_names) == names["meadow"]

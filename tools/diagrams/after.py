@@ -3,7 +3,7 @@
 import torch
 
 from yolov4_edu.boxes import cxcywh_to_xyxy, shape_iou, xyxy_to_cxcywh
-from yolov4_edu.course import dual_model, released
+from yolov4_edu.course import dual_model
 from yolov4_edu.course.point_pictures import compare_points
 from yolov4_edu.data import PHOTOS, photo, stretch
 from yolov4_edu.drawing import Canvas, Panel, draw_boxes, gallery, style
@@ -14,16 +14,16 @@ from yolov4_edu.successors import by_centre, task_aligned
 
 def question() -> Canvas:
     """The positives that a fixed rule chooses, and those that the network's own predictions choose."""
-    scene = dual_model.scene("frisbee")
+    scene = dual_model.scene("meadow")
     chosen = {"a fixed rule chooses": by_centre(scene).positive, "the predictions choose": task_aligned(scene).positive}
-    return compare_points("frisbee", scene, chosen, boxes=False)
+    return compare_points("meadow", scene, chosen, boxes=False)
 
 
 def points() -> Canvas:
-    """No anchor fits a tram. A point needs none: it measures its way to the four edges."""
-    canvas, tram = Canvas(780, 330), photo("tram")
-    to_input = stretch(PHOTOS["tram"].size, Size(416, 416))
-    box = torch.tensor(to_input.boxes(tram.boxes[2:3])).float()
+    """No anchor fits a tall, thin person well. A point needs none: it measures its way to the four edges."""
+    canvas, meadow = Canvas(780, 330), photo("meadow")
+    to_input = stretch(PHOTOS["meadow"].size, Size(416, 416))
+    box = torch.tensor(to_input.boxes(meadow.boxes[1:2])).float()
     centre, size = xyxy_to_cxcywh(box)[0].split(2)
     anchors = torch.tensor(YOLOV4.anchors).float()
     ious = shape_iou(size[None], anchors)[0]
@@ -32,22 +32,22 @@ def points() -> Canvas:
     for left, title in ((8, f"the three best anchors: shape IoU at most {ious.max():.2f}"), (394, "one point")):
         canvas.text((left, 13), title, size=12)
         views.append(canvas.view((left, 26, left + 378, 304), (0, 416), (0, 416)))
-        views[-1].image(tram.image)
+        views[-1].image(meadow.image)
         draw_boxes(views[-1], box.numpy())
     draw_boxes(
         views[0], cxcywh_to_xyxy(torch.cat([centre.expand(3, 2), anchors[best]], 1)).numpy(), (), style.ANCHOR, "dotted"
     )
-    x, y = (centre + torch.tensor([-50, 8])).tolist()
+    x, y = (centre + torch.tensor([-4, 20])).tolist()
     x1, y1, x2, y2 = box[0].tolist()
-    for name, end in {"l": (x1, y), "t": (x, y1), "r": (x2, y), "b": (x, y2)}.items():
+    ends = {"l": (x1, y), "t": (x, y1), "r": (x2, y), "b": (x, y2)}
+    tags = {"l": (x1 - 24, y + 14), "t": (x - 9, y1 - 6), "r": (x2 + 6, y + 14), "b": (x - 10, y2 + 33)}  # outside
+    for name, end in ends.items():
         views[1].line([(x, y), end], style.PAPER, width=5)
         views[1].arrow([(x, y), end], style.POSITIVE, width=2)
-        views[1].tag(
-            ((x + end[0]) / 2 + 6, (y + end[1]) / 2 + (14 if end[0] == x else -6)), f" {name} ", style.POSITIVE, 13
-        )
+        views[1].tag(tags[name], f" {name} ", style.POSITIVE, 13)
     views[1].dot((x, y), style.POSITIVE, 6, style.PAPER)
     canvas.legend((8, 318), [("ground truth", style.TRUTH, "solid"), ("anchor", style.ANCHOR, "dotted")])
-    canvas.text((772, 318), PHOTOS["tram"].credit, style.MUTED, size=10, align="end")
+    canvas.text((772, 318), PHOTOS["meadow"].credit, style.MUTED, size=10, align="end")
     return canvas
 
 
@@ -76,9 +76,9 @@ def decoupled() -> Canvas:
 
 
 def duplicates() -> Canvas:
-    """The released yolov4-tiny's boxes before and after NMS."""
-    image, credit = photo("riders").image, PHOTOS["riders"].credit
-    found = {"from the network": released.detect("riders", nms_iou=1), "after NMS": released.detect("riders")}
+    """The boxes of the recorded model's one-to-many head, before and after NMS."""
+    image, credit = photo("meadow").image, PHOTOS["meadow"].credit
+    found = {"from the network": dual_model.detect("meadow", nms_iou=1), "after NMS": dual_model.detect("meadow")}
     return gallery(
         [Panel(image, f"{len(one)} boxes {text}", found=one.boxes, credit=credit) for text, one in found.items()]
     )

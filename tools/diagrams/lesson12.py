@@ -11,10 +11,10 @@ from yolov4_edu.sizes import Size
 
 
 def question() -> Canvas:
-    """A street with its ground truth, and with what the released yolov4-tiny finds in it."""
-    found = released.detect("traffic")
-    truth = photo_panel("traffic", truth=True, title=f"The labels: {len(photo('traffic').labels)} objects")
-    return gallery([truth, photo_panel("traffic", found, title=f"After training: {len(found)} detections")])
+    """A group of horses with its ground truth, and with what the released yolov4-tiny finds in it."""
+    found = released.detect("horses")
+    truth = photo_panel("horses", truth=True, title=f"The labels: {len(photo('horses').labels)} objects")
+    return gallery([truth, photo_panel("horses", found, title=f"After training: {len(found)} detections")])
 
 
 def fine_tuning() -> Canvas:
@@ -39,9 +39,11 @@ def fine_tuning() -> Canvas:
 
 def errors() -> Canvas:
     """One horse, and a made-up detection of each kind."""
-    image, boxes, _ = photo("riders")
+    image, boxes, _ = photo("meadow")
     horse = boxes[np.argmax((boxes[:, 2:] - boxes[:, :2]).prod(1))]
-    left, top = (int(max(0, middle - 160)) for middle in (horse[:2] + horse[2:]) / 2)
+    height, width = image.shape[:2]
+    corner = (horse[:2] + horse[2:]) / 2 - 160
+    left, top = corner.clip(0, (width - 320, height - 320)).astype(int)
     crop = image[top : top + 320, left : left + 320]
     small, warp = fit_image(crop, Size(160, 160))
     truth = warp.boxes((horse - (left, top, left, top))[None])[0]
@@ -51,7 +53,7 @@ def errors() -> Canvas:
         "duplicate": ([truth - 7, truth + 5], "horse", "the object is\nalready matched"),
         "classification": ([truth + 5], "cow", "wrong class,\nIoU ≥ 0.5"),
         "localisation": ([half], "horse", "right class,\n0.1 ≤ IoU < 0.5"),
-        "background": ([np.array([12, 134, 70, 156])], "horse", "none of\nthe others"),
+        "background": ([np.array([12, 139, 70, 157])], "horse", "none of\nthe others"),
         "missed object": ([], "", "no true positive\nmatches it"),
     }
     canvas = Canvas(780, 236)
@@ -66,7 +68,7 @@ def errors() -> Canvas:
         canvas.text((x, 172), rule, size=12)
     legend = [("ground truth: horse", style.TRUTH, "solid"), ("made-up detection", style.PREDICTION, "dashed")]
     canvas.legend((6, 206), legend)
-    canvas.text((6, 226), f"{PHOTOS['riders'].credit}; cropped, boxes added", style.MUTED, size=10)
+    canvas.text((6, 226), f"{PHOTOS['meadow'].credit}; cropped, boxes added", style.MUTED, size=10)
     return canvas
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
+import ipywidgets as widgets
 import torch
 from torch import Tensor
 
-from yolov4_edu.course.dual_model import SIZE
-from yolov4_edu.course.explorer import WIDTH
+from yolov4_edu.course.dual_model import OF_COCO, RECORDED, SIZE, example
+from yolov4_edu.course.explorer import WIDTH, choice
 from yolov4_edu.data import PHOTOS, photo
 from yolov4_edu.drawing import Canvas, View, draw_boxes, style
 from yolov4_edu.drawing.marks import Dash
@@ -20,6 +21,12 @@ NO_BOXES = torch.empty(0, 4)
 
 Look = tuple[str, str, Dash]  # what a kind of box is called, and its colour and line
 PREDICTED: Look = ("prediction", style.PREDICTION, "dashed")
+
+
+def recorded_pictures(chosen: str) -> widgets.Dropdown:
+    """A list of the photographs that `dual_model` has answers for: `RECORDED`, then COCO's if they are fetched."""
+    example(chosen)  # it says why a name cannot be used
+    return choice("picture", [name for name in RECORDED + OF_COCO if name in PHOTOS], chosen)
 
 
 def panel(canvas: Canvas, place: int, name: str, title: str) -> View:

@@ -7,10 +7,19 @@ from torch import Tensor
 
 from yolov4_edu.boxes import area, cxcywh_to_xyxy, xyxy_to_cxcywh
 from yolov4_edu.course import dual_model
-from yolov4_edu.course.dual_model import CLASSES, RECORDED, SIZE, STAGES
+from yolov4_edu.course.dual_model import CLASSES, SIZE, STAGES
 from yolov4_edu.course.explorer import EVERY, WIDTH, Chief, Explorer, Frame, choice, switch
 from yolov4_edu.course.movable_box import MovableBox
-from yolov4_edu.course.point_pictures import BOTTOM, NO_BOXES, PREDICTED, Look, draw_choice, draw_key, panel
+from yolov4_edu.course.point_pictures import (
+    BOTTOM,
+    NO_BOXES,
+    PREDICTED,
+    Look,
+    draw_choice,
+    draw_key,
+    panel,
+    recorded_pictures,
+)
 from yolov4_edu.data import Targets
 from yolov4_edu.drawing import Canvas, View, style
 from yolov4_edu.network import YOLOV4
@@ -52,10 +61,10 @@ class AssignmentRules(Explorer):
     """Every rule is given the same recorded predictions, those of the one-to-many head, and the box alone."""
 
     title = "Assignment rules: the positives of one box under each rule, early and late in training"
-    chief: ClassVar[Chief] = {"rule": EVERY, "picture": ("riders", "frisbee", "elephant")}
+    chief: ClassVar[Chief] = {"rule": EVERY, "picture": ("meadow", "porch", "giraffe")}
 
-    def __init__(self, picture: str = "riders") -> None:
-        self.pictures, self.classes = choice("picture", RECORDED, picture), choice("class of the box", CLASSES)
+    def __init__(self, picture: str = "meadow") -> None:
+        self.pictures, self.classes = recorded_pictures(picture), choice("class of the box", CLASSES)
         self.take_largest_object()
         self.pictures.observe(lambda _: self.take_largest_object(), "value")
         super().__init__(

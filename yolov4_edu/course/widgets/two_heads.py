@@ -8,7 +8,7 @@ from yolov4_edu.boxes import iou
 from yolov4_edu.course import dual_model
 from yolov4_edu.course.dual_model import HEADS, RECORDED, STAGES
 from yolov4_edu.course.explorer import EVERY, WIDTH, Chief, Explorer, Frame, choice, slider, switch
-from yolov4_edu.course.point_pictures import BOTTOM, PANEL_WIDTH
+from yolov4_edu.course.point_pictures import BOTTOM, PANEL_WIDTH, recorded_pictures
 from yolov4_edu.data import PHOTOS, Sample
 from yolov4_edu.drawing import Canvas, Panel, draw_panel, style
 from yolov4_edu.inference import Detections
@@ -43,9 +43,9 @@ class TwoHeads(Explorer):
     title = "Two heads: the one-to-many and the one-to-one head on the same scene, with and without NMS"
     chief: ClassVar[Chief] = {"nms": EVERY, "stage": EVERY, "score": (0.05, 0.1, 0.25, 0.5), "picture": RECORDED[:3]}
 
-    def __init__(self, picture: str = "riders") -> None:
+    def __init__(self, picture: str = "meadow") -> None:
         super().__init__(
-            picture=choice("picture", RECORDED, picture),
+            picture=recorded_pictures(picture),
             stage=choice("stage of training", STAGES, "late"),
             nms=switch("apply NMS"),
             score=slider("score threshold", 0.25, 0.01, 0.95, 0.01),
