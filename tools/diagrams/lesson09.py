@@ -14,26 +14,26 @@ def _four() -> list[Sample]:
 
 
 def _credit(canvas: Canvas, top: float, *names: str) -> None:
-    for index, name in enumerate(names):
+    for index, credit in enumerate(dict.fromkeys(PHOTOS[name].credit for name in names)):
         at = (8 + 388 * (index % 2), top + 13 * (index // 2))
-        canvas.text(at, f"{PHOTOS[name].credit}, altered", style.MUTED, size=10)
+        canvas.text(at, f"{credit}, altered", style.MUTED, size=10)
 
 
 def question() -> Canvas:
     """One labelled photograph, and three training samples from it. The last has the boxes of the unflipped image."""
     four = _four()
-    riders = warp_sample(four[0], Warp(1.5, 1.5, -190, -80), SIZE)
-    zoomed = warp_sample(riders, Warp(1.4, 1.15, 0, -14), SIZE)
+    meadow = four[0]
+    zoomed = warp_sample(meadow, Warp(1.4, 1.15, -135, -30), SIZE)
     mixed = mosaic(four, [Warp()] * 4, SIZE, CUT, 0.2)
     panels = [
-        Panel(riders.image, "the labelled image", riders.boxes),
+        Panel(meadow.image, "the labelled image", meadow.boxes),
         Panel(shift_colours(zoomed.image, 0.1, 1.4, 1.2), "sample 1", zoomed.boxes),
         Panel(mixed.image, "sample 2", mixed.boxes),
-        Panel(flip(SIZE).image(riders.image, SIZE), "sample 3: wrong boxes", riders.boxes),
+        Panel(flip(SIZE).image(meadow.image, SIZE), "sample 3: wrong boxes", meadow.boxes),
     ]
     canvas = gallery(panels)
     _credit(canvas, canvas.height + 4, *FOUR)
-    canvas.height += 28
+    canvas.height += 15
     return canvas
 
 
@@ -57,11 +57,11 @@ def loader() -> Canvas:
 
 def jitter() -> Canvas:
     """Jitter moves each edge of a window by its own amount, then stretches the window over the whole input."""
-    canvas, riders, window = Canvas(780, 316), _four()[0], (60, -24, 348, 264)
+    canvas, meadow, window = Canvas(780, 316), _four()[0], (60, -24, 348, 264)
     before = canvas.view((8, 30, 344, 282), (-60, 444), (-45, 333), clip=False)
     canvas.text((8, 14), "each edge moves in or out", size=12)
-    before.image(riders.image, (0, 0, *SIZE))
-    draw_boxes(before, riders.boxes)
+    before.image(meadow.image, (0, 0, *SIZE))
+    draw_boxes(before, meadow.boxes)
     draw_boxes(before, [window], (), style.INK, "dashed")
     for start, end in (
         ((0, 150), (60, 150)),
@@ -70,19 +70,19 @@ def jitter() -> Canvas:
         ((312, 288), (312, 264)),
     ):
         before.arrow([start, end], style.INK, width=2)
-    result = warp_sample(riders, Warp(1, 1, -window[0], -window[1]).then(Warp(384 / 288, 1)), SIZE)
+    result = warp_sample(meadow, Warp(1, 1, -window[0], -window[1]).then(Warp(384 / 288, 1)), SIZE)
     canvas.arrow([(322, 156), (462, 156)])
     canvas.text((392, 128), "x′ = 4/3 · (x − 60)\ny′ = y + 24", size=12, align="middle")
     canvas.text((476, 14), "the window becomes the image", size=12)
     draw_boxes(canvas.picture(result.image, (476, 46, 772, 268)), result.boxes)
     canvas.text((476, 284), "new area is grey", style.MUTED, size=11)
-    _credit(canvas, 306, "riders")
+    _credit(canvas, 306, "meadow")
     return canvas
 
 
 def mosaic_window() -> Canvas:
     """A mosaic is a window of the input's size on four full-size images. The cut is where they meet."""
-    canvas, four = Canvas(780, 394), _four()
+    canvas, four = Canvas(780, 382), _four()
     canvas.text((8, 14), "four images of W × H, joined", size=12)
     sheet = canvas.view((8, 28, 448, 358), (0, SHEET.width), (0, SHEET.height))
     draw_sheet(sheet, four, [Warp()] * 4, CUT)
@@ -127,26 +127,26 @@ def pipeline() -> Canvas:
 
 def hidden() -> Canvas:
     """A patch leaves a box as it is, trims it if a whole side is gone, or removes it if too little is left."""
-    canvas, riders = Canvas(780, 248), photo("riders")
-    horse = torch.from_numpy(riders.boxes[3:])
+    canvas, meadow = Canvas(780, 248), photo("meadow")
+    horse = torch.from_numpy(meadow.boxes[:1])
     patches = {
-        "a hole": (370, 200, 430, 250),
-        "a corner": (410, 250, 490, 335),
-        "a whole side": (415, 152, 490, 335),
-        "nearly all": (343, 152, 490, 335),
+        "a hole": (490, 170, 560, 230),
+        "a corner": (530, 255, 618, 355),
+        "a whole side": (525, 128, 618, 355),
+        "nearly all": (431, 128, 618, 355),
     }
     for index, (name, patch) in enumerate(patches.items()):
         left = 8 + 194 * index
         canvas.text((left, 14), name, size=12)
-        view = canvas.view((left, 28, left + 182, 200), (294, 505), (142, 342))
-        view.image(np.ascontiguousarray(riders.image[142:342, 294:505]))
+        view = canvas.view((left, 28, left + 182, 200), (375, 630), (121, 362))
+        view.image(np.ascontiguousarray(meadow.image[121:362, 375:630]))
         view.rect(patch, style.PAPER, style.MUTED, width=1)
         box, share = outside(horse, horse.new_tensor([patch]))
         outcome = "dropped" if share < 0.2 else "kept" if torch.equal(box, horse) else "trimmed"
         if outcome != "dropped":
             draw_boxes(view, box.numpy())
         canvas.text((left, 216), f"{share.item():.0%} left: {outcome}", size=12, bold=True)
-    _credit(canvas, 238, "riders")
+    _credit(canvas, 238, "meadow")
     return canvas
 
 

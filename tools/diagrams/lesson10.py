@@ -8,32 +8,27 @@ from yolov4_edu.boxes import iou
 from yolov4_edu.course.widgets.nms_steps import LETTERS, best_candidates
 from yolov4_edu.data import PHOTOS, photo
 from yolov4_edu.drawing import Canvas, draw_boxes, style
-from yolov4_edu.inference import nms
 
 
 def question() -> Canvas:
-    """Seven candidates for four objects. One threshold of NMS loses a player, and another reports him twice."""
-    canvas, image = Canvas(780, 330), photo("frisbee").image
-    found = best_candidates("frisbee")
-    left_edge, right_edge = 90, 530
-    small = cv2.resize(image[:, left_edge:right_edge], (248, 258), interpolation=cv2.INTER_AREA)
+    """Seven candidates for three objects. The best three lose the horse, and the best four have the dog twice."""
+    canvas, image = Canvas(780, 253), photo("meadow").image
+    found = best_candidates("meadow")
+    left_edge, right_edge = 45, 625
+    small = cv2.resize(image[:, left_edge:right_edge], (248, 181), interpolation=cv2.INTER_AREA)
     titles = {
-        1.0: "seven candidates, four objects",
-        0.15: "remove too many: a player is lost",
-        0.75: "remove too few: a duplicate stays",
+        7: "seven candidates, three objects",
+        3: "the best three: the horse is lost",
+        4: "the best four: the dog appears twice",
     }
-    for index, (threshold, title) in enumerate(titles.items()):
+    for index, (count, title) in enumerate(titles.items()):
         left = 8 + 258 * index
-        kept, _ = nms(
-            torch.from_numpy(found.boxes), torch.from_numpy(found.scores), torch.from_numpy(found.labels), threshold
-        )
         canvas.text((left, 14), title, size=12)
-        view = canvas.view((left, 28, left + 248, 286), (left_edge, right_edge), (0, len(image)))
+        view = canvas.view((left, 28, left + 248, 209), (left_edge, right_edge), (0, len(image)))
         view.image(small)
-        boxes = found.boxes[kept.numpy()]
-        draw_boxes(view, boxes, [LETTERS[one] for one in kept], style.PREDICTION, "dashed")
-    canvas.legend((8, 302), [("prediction; A has the best score, and G the worst", style.PREDICTION, "dashed")])
-    canvas.text((8, 321), f"{PHOTOS['frisbee'].credit}  ·  cropped, boxes added", style.MUTED, size=10)
+        draw_boxes(view, found.boxes[:count], list(LETTERS[:count]), style.PREDICTION, "dashed")
+    canvas.legend((8, 225), [("prediction; A has the best score, and G the worst", style.PREDICTION, "dashed")])
+    canvas.text((8, 244), f"{PHOTOS['meadow'].credit}  ·  cropped, boxes added", style.MUTED, size=10)
     return canvas
 
 

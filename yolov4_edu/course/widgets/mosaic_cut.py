@@ -9,14 +9,15 @@ from yolov4_edu.course.explorer import WIDTH, Chief, Explorer, Frame, Handle, sl
 from yolov4_edu.course.picture_chooser import PictureChooser
 from yolov4_edu.data import COCO_CLASSES, PHOTOS, Sample, Warp, jitter, mosaic, photo, size_of, stretch, warp_sample
 from yolov4_edu.data.augment import CUT_RANGE, clip_boxes, mosaic_tiles, tile_warp
+from yolov4_edu.data.photos import BUNDLED_PHOTOS
 from yolov4_edu.drawing import Canvas, View, draw_boxes, style
 from yolov4_edu.drawing.marks import Dash
 from yolov4_edu.sizes import Size
 
 SIZE = Size(384, 288)
-FOUR = ("riders", "elephant", "frisbee", "bicycles")  # the lesson's own mosaic
-CUT = (216, 180)
-OTHERS = [*FOUR[1:], *(name for name in PHOTOS if name not in FOUR)]  # the slider takes them three at a time
+FOUR = ("meadow", "horses", "giraffe", "porch")  # the lesson's own mosaic
+CUT = (288, 180)
+OTHERS = [*FOUR[1:], *(name for name in BUNDLED_PHOTOS if name not in FOUR)]  # offered three at a time
 BARS = 7  # for one tile
 SHEET = Size(2 * SIZE.width, 2 * SIZE.height)  # all four images side by side, meeting in its middle
 LOOKS: dict[str, tuple[str, Dash]] = {
@@ -76,7 +77,7 @@ class MosaicCut(Explorer):
     """The picture on the right is the package's `mosaic`, as training would get it but for the flips and colours."""
 
     title = "Mosaic: which boxes a cut point keeps, clips and drops"
-    chief: ClassVar[Chief] = {"the cut's x": range(72, 313, 48), "min_visible": (0, 0.25, 0.5, 0.75, 1)}
+    chief: ClassVar[Chief] = {"the cut's x": range(48, 337, 48), "min_visible": (0, 0.25, 0.5, 0.75, 1)}
 
     def __init__(self) -> None:
         self.cut = CUT
@@ -139,9 +140,8 @@ class MosaicCut(Explorer):
             if piece.visible:
                 draw_boxes(view, [piece.left], (), colour, dash)
         self.draw_shares(canvas, objects)
-        for tile, name in enumerate(self.names()):
-            credit = PHOTOS[name].credit if name in PHOTOS else ""
-            canvas.text((8 + 388 * (tile % 2), 506 + 13 * (tile // 2)), credit, style.MUTED, size=10)
+        for index, credit in enumerate(dict.fromkeys(PHOTOS[name].credit for name in self.names() if name in PHOTOS)):
+            canvas.text((8 + 388 * (index % 2), 506 + 13 * (index // 2)), credit, style.MUTED, size=10)
 
         possible = all(CUT_RANGE[0] <= at / side <= CUT_RANGE[1] for at, side in zip(self.cut, SIZE, strict=True))
         numbers: dict[str, object] = {"cut": f"({x}, {y})" + ("" if possible else ", beyond training's 20 to 80%")}

@@ -67,7 +67,7 @@ class NmsSteps(Explorer):
         made_up = Detections(rings.boxes.numpy(), rings.scores.numpy(), rings.labels.numpy(), CLASSES)
         self.scenes = {RINGS: (rings.image, made_up)}
         super().__init__(
-            picture=PictureChooser("frisbee", first={RINGS: rings.image.copy}),
+            picture=PictureChooser("meadow", first={RINGS: rings.image.copy}),
             kind=choice("kind", get_args(NmsKind)),
             next=button("Next round", lambda: self.set(rounds=0 if self.finished else self["rounds"] + 1)),
             rounds=slider("round", 1, 0, len(LETTERS), 1),

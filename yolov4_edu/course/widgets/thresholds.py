@@ -9,8 +9,7 @@ from yolov4_edu.course import released
 from yolov4_edu.course.explorer import WIDTH, Chief, Explorer, Frame, choice, slider
 from yolov4_edu.course.outputs import Candidates
 from yolov4_edu.course.picture_chooser import PictureChooser
-from yolov4_edu.data import COCO_CLASSES, PHOTOS, Objects
-from yolov4_edu.data.photos import COCO_PHOTOS
+from yolov4_edu.data import BUNDLED_PHOTOS, COCO_CLASSES, PHOTOS, Objects
 from yolov4_edu.drawing import Canvas, View, style
 from yolov4_edu.drawing.marks import Dash
 from yolov4_edu.drawing.scenes import caption_boxes, outline_boxes
@@ -19,7 +18,7 @@ from yolov4_edu.inference.ap import IOU_THRESHOLDS, Matches, overlaps
 from yolov4_edu.inference.evaluation import BENCHMARK
 
 ALL = -1
-OBJECT_LABELS = np.concatenate([photo.objects.singles().labels for photo in COCO_PHOTOS.values()])
+OBJECT_LABELS = np.concatenate([photo.objects.singles().labels for photo in BUNDLED_PHOTOS.values()])
 OBJECTS = np.bincount(OBJECT_LABELS, minlength=len(COCO_CLASSES))  # (K,) how many there are of each class
 PRESENT = [label for label in np.argsort(-OBJECTS, kind="stable").tolist() if OBJECTS[label]]  # the commonest first
 LOOKS: dict[str, tuple[str, Dash]] = {
@@ -57,19 +56,19 @@ def recorded(name: str) -> Candidates:
 
 @lru_cache(32)
 def ranked(nms_iou: float) -> Matches:
-    """The detections of all the photographs down to the benchmark's score, in one ranking.
+    """The detections of the bundled photographs down to the benchmark's score, in one ranking.
 
     In NMS and in matching, a box is affected by better boxes only. So a higher threshold just cuts this list short.
     """
     options: dict[str, Any] = BENCHMARK | {"nms_iou": nms_iou}
-    each = [match(recorded(name).detections(**options), photo.objects) for name, photo in COCO_PHOTOS.items()]
+    each = [match(recorded(name).detections(**options), photo.objects) for name, photo in BUNDLED_PHOTOS.items()]
     every = Matches(*map(np.concatenate, zip(*each, strict=True)))
     order = np.argsort(-every.scores, kind="stable")
     return Matches(*(column[order] for column in every))
 
 
 class Thresholds(Explorer):
-    """The picture is one image; the curve and the numbers under it are for all the COCO photographs."""
+    """The picture is one image; the curve and the numbers under it are for the bundled photographs, on any machine."""
 
     title = "Score, NMS and matching thresholds: true and false positives, and the precision-recall curve"
     chief: ClassVar[Chief] = {
@@ -82,7 +81,7 @@ class Thresholds(Explorer):
         self.uploads: dict[str, Candidates] = {}
         classes = [(f"{COCO_CLASSES[label]} ({OBJECTS[label]})", label) for label in PRESENT]
         super().__init__(
-            picture=PictureChooser("traffic"),
+            picture=PictureChooser("porch"),
             label=choice("class", [("all", ALL), *classes]),
             score=slider("score threshold", 0.25, BENCHMARK["score"], 1.0, 0.005),
             nms_iou=slider("NMS threshold", 0.45, 0.0, 1.0, 0.05, live=False),
@@ -124,7 +123,7 @@ class Thresholds(Explorer):
         self.draw_curve(canvas, *precision_recall(true_positives, objects), shown)
         labels = PRESENT if self["label"] == ALL else [self["label"]]
         numbers = {
-            f"true positives in {len(COCO_PHOTOS)} photographs": right,
+            f"true positives in the {len(BUNDLED_PHOTOS)} bundled photographs": right,
             "false positives": shown - right,
             "false negatives": objects - right,
             "precision": f"{right / shown:.2f}" if shown else "undefined",
