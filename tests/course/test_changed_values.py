@@ -9,7 +9,7 @@ from yolov4_edu.course import claims
 
 
 def printed_after(name, old, new, monkeypatch, capsys):
-    """What the main path prints with one value changed. The widgets and the drawing are left out."""
+    """What the main path prints with one value changed. Widgets, drawing and downloads are left out."""
     monkeypatch.setattr(claims, "under_test", lambda: False)
     first, *cells = [
         piece.source for piece in lessons.pieces(lessons.FOLDER / name) if piece.kind == "code" and piece.main
@@ -19,14 +19,14 @@ def printed_after(name, old, new, monkeypatch, capsys):
     exec(first.removesuffix("start()"), lesson)
     lesson["show"] = lambda picture, alt: plt.close("all")
     for cell in cells:
-        if not re.fullmatch(r"[A-Z]\w+\(.*\)", cell):
+        if not re.fullmatch(r"[A-Z]\w+\(.*\)", cell) and not cell.startswith("%%needs"):
             exec(cell.replace(old, new), lesson)
     return capsys.readouterr().out
 
 
 def test_a_higher_iou_threshold_leaves_the_best_anchor(monkeypatch, capsys):
     text = printed_after("07_assignment.ipynb", "0.213", "0.5", monkeypatch, capsys)
-    assert "the woman's anchors: [[72, 146]]\n" in text
+    assert "the person's anchors: [[72, 146]]\n" in text
     assert "\n4 positives among 10647 slots\n" in text
     assert text.count("Note: the text says that") == 2
 

@@ -35,7 +35,7 @@ def noise(seed, channels=3):
 
 def test_it_lists_the_widgets_own_pictures_and_then_every_photograph():
     chooser = PictureChooser("chelsea", first={"noise": lambda: noise(0)})
-    assert chooser.options == ["noise", *sorted(PHOTOS)]
+    assert chooser.options == ["noise", *PHOTOS]
     assert np.array_equal(chooser.image, photo("chelsea").image)
     chooser.list.value = "noise"
     assert np.array_equal(chooser.image, noise(0)) and not chooser.credit

@@ -9,11 +9,11 @@ from tests.support import real
 from yolov4_edu import Detector, InputError, build
 from yolov4_edu.course import draw_photo, photo_panel, recordings, released
 from yolov4_edu.course.cuts import cut_spp, cut_top_down
-from yolov4_edu.data import COCO_CLASSES, PHOTOS, downloads, photo, photographs
+from yolov4_edu.data import BUNDLED_PHOTOS, COCO_CLASSES, PHOTOS, bundled_photographs, downloads, photo, photographs
 from yolov4_edu.inference import evaluate
 from yolov4_edu.network import decode
 
-OWN = np.ascontiguousarray(photo("riders").image[:, ::-1])
+OWN = np.ascontiguousarray(photo("meadow").image[:, ::-1])
 
 
 @pytest.fixture
@@ -25,15 +25,17 @@ def need(model):
     real(f"weights/{downloads.path_of(released.MODELS[model].download).name}")
 
 
-def test_the_riders_are_found_with_no_download(offline, tmp_path):
-    cv2.imwrite(str(tmp_path / "copy.png"), photo("riders").image[..., ::-1])
-    for picture in ("riders", photo("riders").image, tmp_path / "copy.png"):
+def test_the_first_three_objects_are_found_with_no_download(offline, tmp_path):
+    cv2.imwrite(str(tmp_path / "copy.png"), photo("meadow").image[..., ::-1])
+    for picture in ("meadow", photo("meadow").image, tmp_path / "copy.png"):
         assert released.candidates(picture).source == "recorded"
-        assert sorted(released.detect(picture).names) == ["horse", "horse", "person", "person"]
+        assert sorted(released.detect(picture).names) == ["dog", "horse", "person"]
 
 
 @pytest.mark.parametrize("name", recordings.WITH_HEADS["yolov4-tiny"])
-def test_recorded_heads_decode_to_the_recorded_candidates(offline, name):
+def test_recorded_heads_decode_to_the_recorded_candidates(name):
+    if name not in BUNDLED_PHOTOS:
+        real("coco-free")
     raw, stored = released.raw_heads(name), released.candidates(name)
     assert [head.shape for head in raw.heads] == [(1, 255, 13, 13), (1, 255, 26, 26)]
     torch.testing.assert_close(decode(raw.heads, raw.decoding)[0, stored.rows, :5], stored.table[:, :5])
@@ -41,25 +43,30 @@ def test_recorded_heads_decode_to_the_recorded_candidates(offline, name):
 
 
 def test_each_cut_shows_its_effect_with_no_download(offline):
+    scores = [released.evaluate_on_photographs(model, bundled_photographs()).figures for model in released.RECORDED]
+    tiny, flat, fastest, no_spp = (figures["AP50"] for figures in scores)
+    assert flat < tiny - 0.1 and no_spp < fastest - 0.1
+
+
+def test_the_recordings_of_cocos_photographs_score_as_the_models_do():
+    real("coco-free")
     tiny, flat, fastest, no_spp = (released.evaluate_on_photographs(model).figures for model in released.RECORDED)
-    uncompressed = [0.299, 0.187, 0.219, 0.183]  # the AP on COCO's own files
-    assert [figures["AP"] for figures in (tiny, flat, fastest, no_spp)] == pytest.approx(uncompressed, abs=0.005)
-    assert flat["APm"] < tiny["APm"] / 3
-    assert flat["APl"] == pytest.approx(tiny["APl"], abs=0.01)
+    measured = [0.299, 0.187, 0.219, 0.183]  # by `evaluate`, with the weights
+    assert [figures["AP"] for figures in (tiny, flat, fastest, no_spp)] == pytest.approx(measured, abs=0.001)
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: released.detect(OWN), "bundled photographs.*yolov4-edu fetch yolov4-tiny.weights$"),
-        (lambda: released.raw_heads("dog"), "riders, traffic, frisbee.*fetch yolov4-tiny.weights$"),
-        (lambda: released.detect("dog", "yolov4"), "fetch yolov4.weights$"),
+        (lambda: released.detect(OWN), "own photographs.*yolov4-edu fetch yolov4-tiny.weights$"),
+        (lambda: released.raw_heads("eagle"), "meadow, porch, horses, shore, walkers;.*fetch yolov4-tiny.weights$"),
+        (lambda: released.detect("eagle", "yolov4"), "fetch yolov4.weights$"),
         (lambda: released.released_model("yolo-fastest-1.1-xl"), "fetch yolo-fastest-1.1-xl$"),
-        (lambda: released.detect("dog", "tiny"), "choose from yolov4-tiny"),
-        (lambda: released.detect("dgo"), "neither a file nor one of the photographs: riders"),
+        (lambda: released.detect("eagle", "tiny"), "choose from yolov4-tiny"),
+        (lambda: released.detect("dgo"), "neither a file nor one of the photographs: meadow"),
         (lambda: released.detect(OWN / 255), "uint8"),
-        (lambda: released.detect(photo("dog")), "got a Sample"),
-        (lambda: released.detect("dog", score=0.001), "down to a score of 0.005"),
+        (lambda: released.detect(photo("eagle")), "got a Sample"),
+        (lambda: released.detect("eagle", score=0.001), "down to a score of 0.005"),
         (lambda: cut_spp(build("yolov4-nano")), "built from a cfg"),
         (lambda: cut_top_down(build("yolov4-nano")), "expected yolov4-tiny"),
     ],
@@ -95,6 +102,7 @@ def test_an_own_picture_runs_live_and_gives_what_the_detector_gives():
 
 def test_the_recorded_score_is_that_of_evaluate():
     need("yolov4-tiny")
+    real("coco-free")
     live = evaluate(released.released_model(), photographs()).figures
     assert released.evaluate_on_photographs().figures == pytest.approx(live, abs=0.002)
 
@@ -111,7 +119,11 @@ def test_a_photograph_is_drawn_with_its_labels_and_its_credit():
     def text(canvas):
         return " ".join(node.text or "" for node in ElementTree.fromstring(canvas.svg()).findall(".//{*}text"))
 
-    drawn = text(draw_photo(photo("riders").image, released.detect("riders"), truth=True))
-    assert all(part in drawn for part in ("horse 0.9", "ground truth", PHOTOS["riders"].credit, "boxes added"))
+    drawn = text(draw_photo(photo("meadow").image, released.detect("meadow"), truth=True))
+    assert all(part in drawn for part in ("horse 0.78", "ground truth", PHOTOS["meadow"].credit, "boxes added"))
     assert text(draw_photo(OWN, truth=True)).strip() == ""
+
+
+def test_a_crowd_region_is_drawn_as_one():
+    real("coco-free")
     assert len(photo_panel("stadium", truth=True).crowds) == 1

@@ -3,10 +3,12 @@
 import os
 import re
 
+import numpy as np
 import pytest
 import requests
 
-from yolov4_edu.data import coco_subset, downloads, web
+from yolov4_edu import Detector, load
+from yolov4_edu.data import PHOTOS, coco_subset, downloads, web
 from yolov4_edu.data.images import decode_image
 
 pytestmark = pytest.mark.skipif(not os.environ.get("YOLOV4_EDU_ONLINE"), reason="set YOLOV4_EDU_ONLINE=1 to go online")
@@ -30,3 +32,18 @@ def test_a_smaller_file_has_its_checksum(name, tmp_path):
 def test_a_coco_image_is_there(tmp_path):
     web.download_small(f"{coco_subset.HOST}/val2017/000000214753.jpg", tmp_path / "image.jpg", decode_image)
     assert (tmp_path / "image.jpg").stat().st_size > 10_000
+
+
+def test_the_full_model_gives_darknets_answer_on_its_dog(tmp_path):
+    darknet = {  # as its `detector test` prints them with yolov4.cfg: the score, then left, top, width and height
+        "bicycle": (0.92, (114, 127, 458, 299)),
+        "dog": (0.98, (129, 225, 184, 317)),
+        "truck": (0.92, (464, 77, 221, 93)),
+        "potted plant": (0.33, (681, 109, 37, 45)),
+    }
+    web.download(FILES["yolov4.weights"], tmp_path / "yolov4.weights")
+    found = Detector(load(tmp_path / "yolov4.weights"), size=608)(PHOTOS["porch"].path)
+    assert sorted(found.names) == sorted(darknet)
+    for box, score, name in found:
+        assert score == pytest.approx(darknet[name][0], abs=0.02)
+        np.testing.assert_allclose([*box[:2], *(box[2:] - box[:2])], darknet[name][1], rtol=0, atol=3)

@@ -19,7 +19,7 @@ from yolov4_edu import InputError
 from yolov4_edu.cli import app, lab
 from yolov4_edu.course.needs import gate
 from yolov4_edu.course.offer import Offer
-from yolov4_edu.data import PHOTOS, coco_subset, downloads, open_dataset
+from yolov4_edu.data import PHOTOS, coco_subset, downloads, open_dataset, photos
 from yolov4_edu.data.coco_subset import Subset, fetch_subset
 from yolov4_edu.data.downloads import fetch_file
 from yolov4_edu.data.web import CHUNK, Download
@@ -38,9 +38,13 @@ def coco_archive():
                 "info": {},
                 "licenses": [{"id": 1}],
                 "categories": [{"id": key, "name": name} for key, name in names.items()],
-                "images": [{"id": i, "file_name": f"{i}.jpg", "width": 32, "height": 24} for i in ids],
+                "images": [
+                    {"id": i, "file_name": f"{i}.jpg", "width": 32, "height": 24, "flickr_url": f"/9/5{i}_ab_z.jpg"}
+                    for i in ids
+                ],
                 "annotations": [
                     {"id": i, "image_id": i, "category_id": list(names)[i % 3], "bbox": [1, 2, 9, 9], "iscrowd": 0}
+                    | {"area": 50}
                     for i in ids
                 ],
             }
@@ -170,6 +174,24 @@ def test_a_subset_goes_on_after_a_failure(server, tmp_path, fault):
     server.asked, server.faults = [], {}
     assert len(open_dataset(fetch_subset(Subset(30, 30)))["val"]) == 30
     assert len(server.asked) == 60 - len(held)
+
+
+@pytest.mark.parametrize("way", ["command", "button"])
+def test_coco_free_is_those_photographs_by_id_and_works_at_once(server, monkeypatch, way):
+    for module in (coco_subset, photos):
+        monkeypatch.setattr(module, "FREE_IDS", {"riders": 104, "dog": 101})
+    server.faults["/val2017/104.jpg"] = ["error"] * 9
+    assert CliRunner().invoke(app, ["fetch", "coco-free"]).exit_code != 0
+    assert "riders" not in PHOTOS and not downloads.is_fetched("coco-free")
+    server.faults = {}
+    if way == "command":
+        assert CliRunner().invoke(app, ["fetch", "coco-free"]).exit_code == 0
+    else:
+        Offer(["coco-free"], "To download").download()
+    assert files_under(downloads.path_of("coco-free")) == ["101.jpg", "104.jpg", "instances_val2017.json"]
+    assert server.asked.count("/annotations/annotations_trainval2017.zip") == 1
+    assert [example.name for example in photos.photographs()["val"]] == ["riders", "dog"]
+    assert photos.photo("riders").boxes.tolist() == [[1, 2, 10, 11]] and "id=5104," in PHOTOS["riders"].credit
 
 
 def test_a_lessons_button_lets_its_cell_run(server):

@@ -253,7 +253,7 @@ def test_keys_move_the_iou_threshold_and_the_grid_offset_to_what_python_gives(vi
     tab.keyboard.press("Tab")
     tab.keyboard.press("ArrowRight")
     tab.keyboard.press("ArrowRight")
-    same_as_python(anchors, AnchorAssignment("frisbee", "nano").set(anchor_iou=1))
+    same_as_python(anchors, AnchorAssignment("meadow", "nano").set(anchor_iou=1))
 
     offsets.get_by_role("slider", name="neighbour distance g").press("End")
     offsets.get_by_role("slider", name="scale_x_y s").press("ArrowLeft")

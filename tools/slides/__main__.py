@@ -14,10 +14,10 @@ HERE = Path(__file__).parent
 KEYS = "→ next · ← back · N notes · O overview · F full screen"
 CREDITS = """Text and diagrams: the yolov4_edu course, MIT licence.
 
-Photographs from COCO are under [CC BY 2.0](https://creativecommons.org/licenses/by/2.0/), and are shrunk and drawn on.
-Their labels are by the COCO Consortium, under [CC BY 4.0](https://creativecommons.org/licenses/by/4.0/).
+The photographs are Joseph Redmon's (MIT licence), a frame of OpenCV's vtest.avi (PETS 2009, University of Reading), and
+scikit-image's (public domain or CC0). They are shrunk and drawn on, and their boxes are model-labelled.
 
-The course's `yolov4_edu/assets/CREDITS.md` has each photographer's page, and the credits of the other pictures."""
+The course's `yolov4_edu/assets/CREDITS.md` has the credits and the terms in full."""
 INDEX_STYLE = "body { font: 1.2rem/1.7 system-ui, sans-serif; max-width: 40rem; margin: 2rem auto; padding: 0 1rem }"
 
 

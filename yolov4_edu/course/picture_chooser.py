@@ -11,8 +11,9 @@ import traitlets
 
 from yolov4_edu.course.explorer import choice
 from yolov4_edu.course.live import beside
+from yolov4_edu.data.coco_subset import FREE_IDS
 from yolov4_edu.data.images import decode_image
-from yolov4_edu.data.photos import PHOTOS, photo, photo_example
+from yolov4_edu.data.photos import PHOTOS, photo, require_coco_free
 from yolov4_edu.errors import InputError, require
 
 MAX_BYTES = 100_000_000  # of a file that the browser could not shrink
@@ -57,17 +58,22 @@ class PictureChooser(widgets.Box):
     def __init__(self, value: str | None = None, first: Mapping[str, Callable[[], np.ndarray]] | None = None) -> None:
         self.pictures: dict[str, Callable[[], np.ndarray]] = dict(first or {})
         self.pictures |= {name: partial(_photograph, name) for name in PHOTOS}
-        if value is not None and value not in self.pictures:
-            photo_example(value)  # it says why there is no such photograph
+        if value is not None:
+            self.require_known(value)
         self.list, self.upload, self.uploads = choice(self.description, list(self.pictures), value), Upload(self.add), 0
         super().__init__([self.list, self.upload], layout={"flex_flow": "row wrap", "max_width": "100%"})
         traitlets.link((self.list, "value"), (self, "value"))
 
+    def require_known(self, name: str) -> None:
+        """Refuse a name that is not in the list. For one of COCO's photographs, say how to get it."""
+        if name in FREE_IDS:
+            require_coco_free(f"COCO's photograph {name!r}")
+        require(name in self.pictures, f"there is no picture {name!r}; choose from {', '.join(self.pictures)}")
+
     @traitlets.validate("value")
     def _known(self, proposal: Any) -> Any:
-        name = proposal["value"]
-        require(name in self.pictures, f"there is no picture {name!r}; choose from {', '.join(self.pictures)}")
-        return name
+        self.require_known(proposal["value"])
+        return proposal["value"]
 
     @property
     def options(self) -> list[str]:
