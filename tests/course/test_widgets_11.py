@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from yolov4_edu.course.widgets.norm_statistics import CHANNELS, NormStatistics, statistics
+from yolov4_edu.course.widgets.norm_statistics import CHANNELS, NormStatistics, other_images, statistics
 from yolov4_edu.course.widgets.schedule_designer import CURVATURES, ScheduleDesigner, expected_losses
-from yolov4_edu.data import PHOTOS, photo
+from yolov4_edu.data import photo
 
 
 def test_the_expected_loss_is_the_mean_of_many_noisy_runs():
@@ -34,7 +34,7 @@ def test_the_designer_shows_rates_worked_by_hand():
 
 @pytest.mark.parametrize("method", ["batch norm", "CmBN"])
 def test_the_statistics_are_those_of_the_images_that_a_pass_may_see(method):
-    batch = NormStatistics().layer_input("riders", 16, False)
+    batch = NormStatistics().layer_input("meadow", 16, False)
     x = batch.double()
     x = (x - x.mean((0, 2, 3), keepdim=True)) / x.std((0, 2, 3), correction=0, keepdim=True)
     means, stds = statistics(batch, 8, method)
@@ -46,17 +46,20 @@ def test_the_statistics_are_those_of_the_images_that_a_pass_may_see(method):
 def test_small_mini_batches_err_more_and_cmbn_errs_less():
     widget = NormStatistics()
     for stride in (4, 8, 16, 32):
-        assert widget.layer_input("riders", stride, False).shape == (32, CHANNELS, 192 // stride, 256 // stride)
+        assert widget.layer_input("meadow", stride, False).shape == (32, CHANNELS, 192 // stride, 256 // stride)
     assert 0 == widget.error(1, "batch norm") < widget.error(4, "batch norm") < widget.error(32, "batch norm")
     assert widget.error(16, "CmBN") < widget.error(16, "batch norm")
     numbers = widget.set(method="CmBN", subdivisions=16)
-    assert (numbers["passes"], numbers["values in a mini-batch's channel"]) == ("16 of 2", "96")
+    assert (numbers["passes"], numbers["images in each"]) == ("16", "2")
+    assert numbers["values in a mini-batch's channel"] == "96"
     assert numbers["in the last pass"] == "0.000"
 
 
 def test_the_chosen_image_joins_the_batch_and_sorts_by_its_brightness():
     widget = NormStatistics()
-    brightness = [photo(list(PHOTOS)[index]).image.mean() for index in widget.order("riders", True)]
+    images = [photo("meadow").image, *other_images()]
+    assert len({image.tobytes() for image in images}) == 32
+    brightness = [images[index].mean() for index in widget.order("meadow", True)]
     assert np.diff(brightness).min() > -1  # resizing moves a mean a little
     before = widget.error(32, "batch norm")
     widget.controls["picture"].add("white.png", np.full((7, 300, 3), 255, np.uint8))

@@ -25,7 +25,7 @@ from yolov4_edu.course.checker import exercise
 from yolov4_edu.course.standalone import standalone
 from yolov4_edu.darknet import save_weights
 from yolov4_edu.darknet.proof import TOLERANCE, recording, seed_weights
-from yolov4_edu.data import COCO_CLASSES, PHOTOS, Objects, Targets, photo, photographs, shapes
+from yolov4_edu.data import COCO_CLASSES, PHOTOS, Objects, Targets, bundled_photographs, photo, shapes
 from yolov4_edu.inference import Detections
 from yolov4_edu.inference.ap import coco_scores
 from yolov4_edu.inference.evaluation import BENCHMARK
@@ -122,15 +122,18 @@ def as_rows(found):
     return torch.tensor(np.column_stack([found.boxes, found.scores, found.labels])).float()
 
 
+@pytest.mark.parametrize("name", ["walkers", "crossroads"])
 @pytest.mark.parametrize("score", [0.005, 0.25, 1])
-def test_the_same_detections_as_the_package(score):
-    candidates = released.candidates("crossroads")
+def test_the_same_detections_as_the_package(score, name):
+    if name == "crossroads":  # it has more than 100 detections, and no bundled photograph has
+        real("coco-free")
+    candidates = released.candidates(name)
     found = one.postprocess(candidates.table, 416, *candidates.picture_size, score)
     torch.testing.assert_close(found, as_rows(candidates.detections(score=score, limit=100)), atol=1e-3, rtol=0)
 
 
 def test_the_same_ap_as_the_package():
-    examples = photographs()["val"][:12]
+    examples = bundled_photographs()["val"]
     found = [released.detect(example.name, **BENCHMARK) for example in examples]
     found[3] = found[3].select(np.zeros(0, int))
     truths = [example.objects.singles() for example in examples]
@@ -289,9 +292,9 @@ def test_a_copy_trains_without_the_package_and_its_file_gives_the_same_score(fol
 
 def test_detect_with_the_released_weights(tmp_path, capsys):
     weights, out = real("weights/yolov4-tiny.weights"), tmp_path / "found.png"
-    one.main(["detect", str(weights), str(PHOTOS["riders"].path), "--out", str(out)])
+    one.main(["detect", str(weights), str(PHOTOS["meadow"].path), "--out", str(out)])
     rows = [line.split() for line in capsys.readouterr().out.splitlines()]
-    expected = Detector(load(weights), fast=False)(photo("riders").image)
+    expected = Detector(load(weights), fast=False)(photo("meadow").image)
     assert [row[0] for row in rows] == expected.names
     np.testing.assert_allclose(np.array([row[2:] for row in rows], float), expected.boxes, atol=0.6)
     assert one.read_image(out)[int(rows[0][5]), int(rows[0][2])].tolist() == [255, 0, 0]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from yolov4_edu.data import PHOTOS, fit_image, photo
+from yolov4_edu.data import BUNDLED_PHOTOS, fit_image, photo
 from yolov4_edu.drawing import Canvas, Panel, draw_panel, style
 from yolov4_edu.network import Head
 from yolov4_edu.sizes import Size
@@ -14,11 +14,11 @@ from yolov4_edu.training import Schedule
 def question() -> Canvas:
     """A labelled photograph goes through the four steps of an update, which a run repeats at changing rates."""
     canvas, schedule = Canvas(780, 262), Schedule(200, "cosine", warmup=24, floor=0.05)
-    riders = photo("riders")
-    image, warp = fit_image(riders.image, Size(320, 212))
+    meadow = photo("meadow")
+    image, warp = fit_image(meadow.image, Size(320, 212))
     canvas.text((8, 14), "an image and its ground truth", size=12, bold=True)
-    draw_panel(canvas, Panel(image, truth=warp.boxes(riders.boxes)), (8, 28, 328, 240))
-    canvas.text((8, 252), PHOTOS["riders"].credit, style.MUTED, size=10)
+    draw_panel(canvas, Panel(image, truth=warp.boxes(meadow.boxes)), (8, 28, 328, 240))
+    canvas.text((8, 252), BUNDLED_PHOTOS["meadow"].credit, style.MUTED, size=10)
     canvas.text((356, 14), "one update", size=12, bold=True)
     steps = ["forward:\npredictions", "loss:\nhow wrong?", "backward:\ngradients", "step:\nnew weights"]
     for index, step in enumerate(steps):

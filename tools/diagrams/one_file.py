@@ -1,12 +1,12 @@
 """The diagrams of "YOLOv4 in one file"."""
 
 from yolov4_edu.course import photo_panel, released
-from yolov4_edu.data import PHOTOS
+from yolov4_edu.data import BUNDLED_PHOTOS
 from yolov4_edu.drawing import Canvas, draw_panel, style
 
 
 def question() -> Canvas:
-    """The pieces that the lessons build, beside a photograph in which they have found two horses and two riders."""
+    """The pieces that the lessons build, beside a photograph in which they have found a person, a dog and a horse."""
     canvas = Canvas(780, 292)
     groups = {
         style.BLUE: ["2.5 CSP stage", "2.6 tiny stage", "3.5 SPP", "4.5 top-down", "6.5 loader"],
@@ -20,8 +20,8 @@ def question() -> Canvas:
         for row, piece in enumerate(pieces):
             canvas.block((left, 34 + 47 * row, left + 106, 75 + 47 * row), piece, colour)
     canvas.arrow([(346, 148), (378, 148)], width=2.5)
-    draw_panel(canvas, photo_panel("riders", released.detect("riders")), (384, 8, 772, 268))
-    canvas.text((384, 278), f"{PHOTOS['riders'].credit}; boxes added", style.MUTED, size=10)
+    draw_panel(canvas, photo_panel("meadow", released.detect("meadow")), (384, 8, 772, 268))
+    canvas.text((384, 278), f"{BUNDLED_PHOTOS['meadow'].credit}; boxes added", style.MUTED, size=10)
     return canvas
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from yolov4_edu import NANO, load
 from yolov4_edu.course.explorer import EVERY, WIDTH, Chief, Explorer, Frame, choice, slider, switch
 from yolov4_edu.course.picture_chooser import PictureChooser
-from yolov4_edu.data import PHOTOS, fit_image, photo, to_tensor
+from yolov4_edu.data import BUNDLED_PHOTOS, fit_image, photo, to_tensor
 from yolov4_edu.drawing import Canvas, style
 from yolov4_edu.sizes import Size
 from yolov4_edu.tricks.cmbn import Pool
@@ -39,10 +39,24 @@ def features(images: list[np.ndarray]) -> Features:
     return Features({stride: seen[stride][:, :CHANNELS].contiguous() for stride in STRIDES}, batch.mean((1, 2, 3)))
 
 
+def other_images() -> list[np.ndarray]:
+    """The rest of the batch, after the image that the reader chooses.
+
+    The bundled photographs are too few, so these are their quarters, shuffled once.
+    """
+    quarters = []
+    for name in BUNDLED_PHOTOS:
+        for half in np.array_split(photo(name).image, 2):
+            quarters += np.array_split(half, 2, axis=1)
+    rng = np.random.default_rng(7)  # its errors are near those of an average order
+    order = rng.permutation(len(quarters))
+    return [quarters[index] for index in order[: BATCH - 1]]
+
+
 @cache
 def other_photographs() -> Features:
-    """The rest of the batch, after the image that the reader chooses."""
-    return features([photo(name).image for name in list(PHOTOS)[1:BATCH]])
+    """The features of `other_images`."""
+    return features(other_images())
 
 
 def statistics(x: Tensor, subdivisions: int, method: str) -> tuple[Tensor, Tensor]:
@@ -58,7 +72,7 @@ def statistics(x: Tensor, subdivisions: int, method: str) -> tuple[Tensor, Tenso
 
 
 class NormStatistics(Explorer):
-    """One layer of the bundled model on 32 photographs. The layers before it use their running statistics."""
+    """One layer of the bundled model on 32 images. The layers before it use their running statistics."""
 
     title = "Batch norm under subdivisions: the statistics of each mini-batch against those of the whole batch"
     chief: ClassVar[Chief] = {"subdivisions": EVERY, "method": EVERY, "stride": (4, 32), "darkest_first": EVERY}
@@ -67,7 +81,7 @@ class NormStatistics(Explorer):
         self.chosen = cache(self.read_chosen)
         self.statistics = cache(self.measure)
         super().__init__(
-            picture=PictureChooser("riders"),
+            picture=PictureChooser("meadow"),
             subdivisions=choice("subdivisions", SUBDIVISIONS, 16),
             method=choice("method", list(METHODS)),
             stride=choice("layer's stride", STRIDES, 32),
@@ -108,7 +122,8 @@ class NormStatistics(Explorer):
         self.draw_errors(canvas)
         cells = SIZE.width * SIZE.height // self["stride"] ** 2
         numbers = {
-            "passes": f"{parts} of {BATCH // parts}",
+            "passes": str(parts),
+            "images in each": str(BATCH // parts),
             "values in a mini-batch's channel": f"{BATCH // parts * cells:,}",
             "typical error of the mean": f"{self.error(parts, self['method']):.3f}",
             "in the last pass": f"{self.used(parts, self['method'])[0][-1].square().mean().sqrt():.3f}",
