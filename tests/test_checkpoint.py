@@ -1,4 +1,6 @@
+import json
 import os
+import weakref
 from dataclasses import replace
 from functools import reduce
 from operator import getitem
@@ -33,6 +35,29 @@ def test_round_trip(make, tmp_path):
     assert again.spec == model.spec
     assert not again.training
     torch.testing.assert_close(again(images), model.eval()(images), atol=0, rtol=0)
+
+
+def test_the_bytes_are_those_that_the_library_writes(tmp_path):
+    tensors = {f"{dtype}": (9 * torch.rand(3, 5)).to(dtype) for dtype in checkpoint.DTYPES}
+    tensors |= {"scalar": torch.tensor(3), "empty": torch.zeros(0, 5), "column": torch.rand(1, 4)[:, 2]}
+    tensors["kernel"] = torch.rand(2, 3, 3, 3, requires_grad=True).to(memory_format=torch.channels_last)
+    checkpoint.write_tensors(tmp_path / "ours", tensors, {"name": "猫"})
+    metadata = {checkpoint.METADATA_KEY: json.dumps({"format_version": 1, "name": "猫"})}
+    packed = {name: tensor.detach().contiguous() for name, tensor in tensors.items()}
+    assert (tmp_path / "ours").read_bytes() == safetensors.torch.save(packed, metadata)
+
+
+def test_writing_holds_one_tensor_at_a_time(tmp_path, monkeypatch):
+    copies, held = [], []
+
+    def copy(tensor):
+        held.append(sum(earlier() is not None for earlier in copies))
+        copies.append(weakref.ref(made := tensor.clone()))
+        return made
+
+    monkeypatch.setattr(checkpoint, "cpu_copy", copy)
+    checkpoint.write_tensors(tmp_path / "file", {name: torch.rand(2, 2) for name in "abc"}, {})
+    assert held == [0, 0, 0]
 
 
 def test_bad_files_are_named(tmp_path):

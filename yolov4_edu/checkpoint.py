@@ -19,8 +19,9 @@ from torch import Tensor, nn
 from yolov4_edu.darknet.official import Names, load_darknet
 from yolov4_edu.data import downloads
 from yolov4_edu.deploy.onnx_model import OnnxModel, is_onnx
+from yolov4_edu.devices import cpu_copy
 from yolov4_edu.errors import InputError, require
-from yolov4_edu.files import ASSETS, PathLike, write_whole
+from yolov4_edu.files import ASSETS, PathLike, open_whole
 from yolov4_edu.network import Network
 from yolov4_edu.network.base import require_unfolded
 from yolov4_edu.specs import from_spec, spec_from_json
@@ -30,13 +31,32 @@ RUN_VERSION = 2  # of a run's state; see training/runtime/run_state.py
 METADATA_KEY = "yolov4_edu"
 NANO = ASSETS / "yolov4-nano-shapes.safetensors"  # the bundled model
 HARMLESS = {"training", "momentum", "inplace"}  # settings of a layer that do not change what it computes in eval mode
+# The format's name for each type, in the order of a file: the widest first, so that every tensor is aligned.
+DTYPES = {
+    torch.int64: "I64", torch.float64: "F64", torch.float32: "F32", torch.int32: "I32", torch.bfloat16: "BF16",
+    torch.float16: "F16", torch.int16: "I16", torch.int8: "I8", torch.uint8: "U8", torch.bool: "BOOL",
+}  # fmt: skip
 
 
 def write_tensors(path: PathLike, tensors: Mapping[str, Tensor], about: Mapping[str, Any]) -> None:
-    """Write tensors, and `about` as JSON with the format version, to one safetensors file."""
-    metadata = {METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **about})}
-    on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    write_whole(path, safetensors.torch.save(on_cpu, metadata))
+    """Write tensors, and `about` as JSON with the format version, to one safetensors file.
+
+    They go to the disk one at a time. The library's own writers need all of them on the CPU at once.
+    """
+    names = sorted(tensors, key=lambda name: (list(DTYPES).index(tensors[name].dtype), name))
+    header: dict[str, Any] = {"__metadata__": {METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **about})}}
+    start = 0
+    for name in names:
+        tensor = tensors[name]
+        end = start + tensor.nbytes
+        header[name] = {"dtype": DTYPES[tensor.dtype], "shape": tensor.shape, "data_offsets": (start, end)}
+        start = end
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    with open_whole(path) as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for name in names:
+            file.write(cpu_copy(tensors[name]).flatten().view(torch.uint8).numpy().data)
 
 
 def read_about(path: PathLike, newest: int = FORMAT_VERSION) -> dict[str, Any]:
@@ -106,11 +126,16 @@ def require_as_described(model: Network) -> None:
         )
 
 
+def model_metadata(model: Network) -> dict[str, Any]:
+    """What a checkpoint stores beside the weights: the model's spec, and the pictures that it was trained on."""
+    seen = {"seen": sorted(model.seen)} if model.seen else {}
+    return {"spec": asdict(model.spec)} | seen
+
+
 def save(model: Network, path: PathLike) -> None:
     """Write `model` as a checkpoint."""
     require_as_described(model)
-    seen = {"seen": sorted(model.seen)} if model.seen else {}
-    write_tensors(path, model.state_dict(), {"spec": asdict(model.spec)} | seen)
+    write_tensors(path, model.state_dict(), model_metadata(model))
 
 
 def load(weights: PathLike, cfg: PathLike | None = None, *, names: Names | None = None) -> Network:

@@ -62,6 +62,11 @@ def send(tensor: Tensor, device: torch.device | str) -> Tensor:
     return tensor.to(device, non_blocking=torch.device(device).type == COPIES_WITHOUT_WAITING)
 
 
+def cpu_copy(tensor: Tensor) -> Tensor:
+    """A contiguous copy of `tensor` on the CPU, which later updates leave alone."""
+    return tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+
+
 @contextmanager
 def out_of_memory_says(advice: str) -> Iterator[None]:
     """Turn running out of memory, which each device reports in its own way, into an `InputError` with `advice`."""

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 PathLike = str | os.PathLike[str]
 ASSETS = Path(__file__).parent / "assets"
@@ -34,12 +35,19 @@ def written_whole(path: PathLike) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def write_whole(path: PathLike, content: bytes) -> None:
-    """Write `content` as `written_whole` does. An error names `path`, not the temporary file."""
+@contextmanager
+def open_whole(path: PathLike) -> Iterator[BinaryIO]:
+    """Open `path` for writing as `written_whole` does, and sync it to the disk. An error names `path` itself."""
     try:
         with written_whole(path) as temporary, temporary.open("wb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+def write_whole(path: PathLike, content: bytes) -> None:
+    """Write `content`, so that `path` holds either its old content or all of the new."""
+    with open_whole(path) as file:
+        file.write(content)

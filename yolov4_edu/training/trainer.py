@@ -146,7 +146,7 @@ class Trainer:
                 bar.update()
                 if self.done % self.plan.per_epoch == 0:
                     self.end_epoch()
-                    self.saver.save(tell)
+                    self.saver.end_epoch(tell)
                     tell(f"epoch {len(self.history)}/{self.settings.epochs}  {describe(self.history[-1])}")
                 self.saver.save_if_due(tell)
                 if watch:

@@ -2,22 +2,25 @@
 
 import csv
 import io
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from torch import Tensor
 
 from yolov4_edu import checkpoint
 from yolov4_edu.data import Dataset
 from yolov4_edu.drawing import curves, png_bytes
 from yolov4_edu.errors import InputError, require
-from yolov4_edu.files import PathLike, write_whole
+from yolov4_edu.files import PathLike, open_whole, write_whole
 from yolov4_edu.network import Network
 from yolov4_edu.training.runtime.run_state import RunState
 
 History = Sequence[Mapping[str, float]]
+Weights = Mapping[str, Tensor]
 
 
 class RunFolder:
@@ -67,11 +70,15 @@ class RunFolder:
             require(self.progress() in (self.known, (0, 0.0)), stale)
             yield
 
-    def write_models(self, model: Network, history: History) -> None:
-        """The scored weights. `best` has the highest AP; of equals, the latest."""
-        checkpoint.save(model, self.last)
-        if history[-1]["AP"] >= max(row["AP"] for row in history):
-            checkpoint.save(model, self.best)
+    def write_models(self, model: Network, last: Weights, best: Weights | None) -> None:
+        """Write checkpoints of `model` with the weights of the latest epoch, and of the best one if that is new."""
+        metadata = checkpoint.model_metadata(model)
+        checkpoint.write_tensors(self.last, last, metadata)
+        if best is last:
+            with self.last.open("rb") as source, open_whole(self.best) as copy:
+                shutil.copyfileobj(source, copy)
+        elif best is not None:
+            checkpoint.write_tensors(self.best, best, metadata)
 
     def write_reports(self, history: History) -> list[Path]:
         """The table and the curves. Returns those that could not be replaced, as on Windows while Excel has one."""

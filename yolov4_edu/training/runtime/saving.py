@@ -12,11 +12,12 @@ import torch
 
 from yolov4_edu.data import Dataset
 from yolov4_edu.data.dataset import require_dataset
+from yolov4_edu.devices import cpu_copy
 from yolov4_edu.errors import require
 from yolov4_edu.files import PathLike
 from yolov4_edu.training.fresh import fresh_network
 from yolov4_edu.training.runtime.learner_state import learner_state, restore_learner
-from yolov4_edu.training.runtime.run_folder import RunFolder
+from yolov4_edu.training.runtime.run_folder import RunFolder, Weights
 from yolov4_edu.training.runtime.run_state import RunState, data_digests
 
 if TYPE_CHECKING:
@@ -24,10 +25,15 @@ if TYPE_CHECKING:
 
 CHANGEABLE = ("epochs", "subdivisions", "patience")  # the settings that may differ when a run is resumed
 SAVE_SECONDS = 180  # the most work that a killed run loses, however long its epochs
+MIN_SAVE_SECONDS = 20  # an epoch that ends sooner than this after a save waits for a later one
+SAVE_SHARE = 0.01  # of a run's time. A save that takes longer, as a large model's does, is made less often
 
 
 class Saver:
-    """Saves after each epoch, every few minutes, and on stopping. Only the main process writes."""
+    """Saves after an epoch if enough time has passed, every few minutes, and on stopping. Only the main process writes.
+
+    A save writes the whole folder, so the models and the reports never show an epoch that the state lacks.
+    """
 
     def __init__(self, trainer: "Trainer", out: PathLike | None) -> None:
         self.trainer = trainer
@@ -35,6 +41,9 @@ class Saver:
         self.epochs_saved = 0
         self.done_saved = 0
         self.saved_at = time.monotonic()
+        self.interval: float = MIN_SAVE_SECONDS  # from that save until the end of an epoch brings the next
+        self.last: Weights | None = None  # of the latest epoch, until they are saved
+        self.best: Weights | None = None  # of the best epoch, until they are saved
         self.busy: list[Path] = []  # reports that another program holds
         self.behind = False  # whether the reports may lack an epoch
         pictures = frozenset(example.digest for example in trainer.data["train"] if example.digest)
@@ -63,24 +72,37 @@ class Saver:
         if time.monotonic() - self.saved_at > SAVE_SECONDS:
             self.save(say)
 
+    def end_epoch(self, say: Callable[[str], None]) -> None:
+        """Keep the weights that were just scored, and save unless the latest save is recent.
+
+        The best epoch has the highest AP; of equals, the latest. A run's first epoch is always saved.
+        """
+        history = self.trainer.history
+        if self.folder:
+            self.last = {name: cpu_copy(tensor) for name, tensor in self.trainer.model.state_dict().items()}
+            if history[-1]["AP"] >= max(row["AP"] for row in history):
+                self.best = self.last
+        if self.epochs_saved == 0 or time.monotonic() - self.saved_at > self.interval:
+            self.save(say)
+
     def save(self, say: Callable[[str], None]) -> None:
-        """Write what has changed: after an epoch its models and reports, and last the state."""
-        trainer, folder = self.trainer, self.folder
-        new_epoch = len(trainer.history) > self.epochs_saved
-        if not new_epoch:  # an epoch's validation has checked them
-            trainer.log.require_finite()
+        """Write what has changed: the models and reports if an epoch has ended since, and last the state."""
+        trainer, folder, began = self.trainer, self.folder, time.monotonic()
+        trainer.log.require_finite()
         if folder:
-            if new_epoch:
-                folder.write_models(trainer.model, trainer.history)
-            if new_epoch or self.behind:
+            if self.last is not None:
+                folder.write_models(trainer.model, self.last, self.best)
+            if self.last is not None or self.behind:
                 told, self.busy = self.busy, folder.write_reports(trainer.history)
                 self.behind = bool(self.busy)
                 for path in set(self.busy) - set(told):
                     say(f"{path} is open in another program. Close it, and the next save or --resume will update it")
             folder.write_state(self.state())
+        self.last = self.best = None
         self.epochs_saved = len(trainer.history)
         self.done_saved = trainer.done
         self.saved_at = time.monotonic()
+        self.interval = max(MIN_SAVE_SECONDS, (self.saved_at - began) / SAVE_SHARE)
 
     def state(self) -> RunState:
         """The trainer as it is now."""
