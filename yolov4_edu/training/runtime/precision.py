@@ -24,5 +24,11 @@ class Precision:
         return torch.autocast(self.device.type, self.half, enabled=self.mixed)
 
     def make_scaler(self) -> torch.amp.GradScaler:
-        """It multiplies the loss so that small gradients survive float16, and otherwise does nothing."""
-        return torch.amp.GradScaler(self.device.type, enabled=self.mixed and self.half == torch.float16)
+        """It multiplies the loss so that small gradients survive float16, and otherwise does nothing.
+
+        An update that overflows is skipped, and halves the scale. Torch starts at 65,536, which suits a loss that is a
+        mean. Ours is a sum over slots: a fresh model's gradients can pass 10,000 unscaled, and float16 ends at 65,504.
+        So the scale starts at 1, and doubles after every 200 updates without an overflow.
+        """
+        enabled = self.mixed and self.half == torch.float16
+        return torch.amp.GradScaler(self.device.type, init_scale=1.0, growth_interval=200, enabled=enabled)
