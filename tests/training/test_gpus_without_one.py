@@ -8,7 +8,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tests.support import SMALL_CFG
+from tests.support import SMALL_CFG, targets
 from yolov4_edu import Detector, InputError, build, devices
 from yolov4_edu.darknet import build_from_cfg
 from yolov4_edu.data import batches, collate, shapes
@@ -96,6 +96,20 @@ def test_a_nan_names_mixed_precision_only_if_it_was_on(mixed):
     with pytest.raises(InputError, match="no longer finite") as error:
         Trainer(small(), DATA, Settings(lr=1e30, mixed_precision=mixed), device="cpu").fit()
     assert ("--no-mixed-precision" in str(error.value)) == mixed
+
+
+@pytest.mark.parametrize("half", [torch.float16, torch.bfloat16])
+def test_with_new_coords_a_confident_false_positive_has_its_gradient_in_16_bits(half):
+    model = build_from_cfg(SMALL_CFG.replace("=linear", "=logistic") + "new_coords=1\n", DATA.classes)
+    conv = model.predictors()[0].conv
+    with torch.no_grad():
+        conv.weight.zero_()
+        conv.bias[4] = 10  # the first anchor's objectness
+    with torch.autocast("cpu", half):
+        (head,) = model(BATCH.images)
+    make_loss(model, Settings())([head], targets()).obj.backward()
+    slots = head[0, 4].numel()  # each has the gradient σ(10) − 0
+    assert conv.bias.grad[4].item() == pytest.approx(slots, rel=0.01)
 
 
 def test_workers_follow_the_affinity(monkeypatch):

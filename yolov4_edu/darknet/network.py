@@ -10,6 +10,7 @@ from yolov4_edu.classes import numbered_classes
 from yolov4_edu.darknet.cfg import Section, parse_cfg
 from yolov4_edu.darknet.layers import Layer, Shape, make_layers
 from yolov4_edu.errors import InputError, require
+from yolov4_edu.network.activations import Sigmoid
 from yolov4_edu.network.base import Architecture, Network, Spec
 from yolov4_edu.network.blocks import Conv, convs_in
 from yolov4_edu.network.decoding import Decoding, Scale
@@ -37,6 +38,8 @@ class CfgNetwork(Network):
         # A cfg marks no backbone. Take the layers that come before the coarsest map first appears.
         self.backbone_end = min(range(len(layers)), key=lambda index: layers[index].shape.width)
         for predictor in self.predictors():
+            if spec.decoding.squashed:
+                predictor.activation = Sigmoid()
             if predictor.conv.bias is not None:
                 set_prior(predictor, len(spec.classes))
 

@@ -44,6 +44,13 @@ class Mish(nn.Mish):
         return super().forward(input)
 
 
+class Sigmoid(nn.Sigmoid):
+    """A sigmoid for a head's output, in float32 at least. In bfloat16, σ(7) is exactly 1, and so has no gradient."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.float() if input.dtype in (torch.float16, torch.bfloat16) else input)
+
+
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "mish": Mish,
     "leaky": partial(nn.LeakyReLU, 0.1, inplace=True),  # darknet's slope; PyTorch's default is 0.01
