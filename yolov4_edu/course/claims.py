@@ -2,13 +2,16 @@
 
 import os
 
-from yolov4_edu.course.kernel import under_test
-
 CHECKING = "YOLOV4_EDU_CHECK_CLAIMS"  # set while a lesson is run to store its outputs
 
 
 class FalseClaim(AssertionError):
     """A lesson, run as it was written, does not give what its text says."""
+
+
+def under_test() -> bool:
+    """Whether `pytest --nbval` is running this notebook, in which case a long training run takes a short budget."""
+    return "PYTEST_VERSION" in os.environ
 
 
 def claim(holds: object, statement: str) -> None:

@@ -1,7 +1,5 @@
 """What the first cell of every lesson does."""
 
-import os
-
 import matplotlib as mpl
 import matplotlib.pyplot as plt
 import numpy as np
@@ -9,6 +7,7 @@ import torch
 from IPython import get_ipython
 from IPython.display import display
 
+from yolov4_edu.course.claims import under_test
 from yolov4_edu.course.display import WHOLE_LINES
 from yolov4_edu.course.needs import gate
 from yolov4_edu.drawing import style
@@ -26,8 +25,3 @@ def start() -> None:
         shell.input_transformers_cleanup.append(gate)
     if shell is not None and not under_test():  # a stored lesson does not keep this output
         display({"text/html": WHOLE_LINES}, raw=True)
-
-
-def under_test() -> bool:
-    """Whether `pytest --nbval` is running this notebook, in which case a long training run takes a short budget."""
-    return "PYTEST_VERSION" in os.environ

@@ -5,8 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_dir
-
 from yolov4_edu.data.web import Download, download, sha256_of
 from yolov4_edu.errors import require
 from yolov4_edu.files import PathLike
@@ -63,7 +61,11 @@ NAMES = (*FILES, *MODELS, *SUBSETS)
 
 def data_folder() -> Path:
     """`$YOLOV4_EDU_DATA`, or else the user's cache folder."""
-    return Path(os.environ.get("YOLOV4_EDU_DATA") or user_cache_dir("yolov4_edu")).expanduser()
+    if chosen := os.environ.get("YOLOV4_EDU_DATA"):
+        return Path(chosen).expanduser()
+    from platformdirs import user_cache_dir  # `make gpu` must run on machines that lack it
+
+    return Path(user_cache_dir("yolov4_edu"))
 
 
 def mirror() -> str:
