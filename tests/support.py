@@ -17,9 +17,14 @@ VENV_PYTHON = "Scripts/python.exe" if os.name == "nt" else "bin/python"
 REFERENCE = Path(os.environ.get("YOLOV4_EDU_DARKNET") or ROOT / "tests/reference")
 
 
-def _or_skip(path, name):
-    if not path.exists():
+def require_or_skip(found, name):
+    """Skip the test unless what it needs was found, or fail if YOLOV4_EDU_STRICT is set."""
+    if not found:
         (pytest.fail if os.environ.get("YOLOV4_EDU_STRICT") else pytest.skip)(f"needs {name}")
+
+
+def _or_skip(path, name):
+    require_or_skip(path.exists(), name)
     return path
 
 

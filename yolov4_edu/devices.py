@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from yolov4_edu.errors import InputError, require
+from yolov4_edu.errors import InputError, OutOfMemory, require
 
 BUILDS = "docs/installing.md shows how to get a build that can"
 COPIES_WITHOUT_WAITING = "cuda"
@@ -69,14 +69,14 @@ def cpu_copy(tensor: Tensor) -> Tensor:
 
 @contextmanager
 def out_of_memory_says(advice: str) -> Iterator[None]:
-    """Turn running out of memory, which each device reports in its own way, into an `InputError` with `advice`."""
+    """Turn running out of memory, which each device reports in its own way, into `OutOfMemory` with `advice`."""
     try:
         yield
     except Exception as error:
         exhausted = isinstance(error, MemoryError) or any(words in str(error).lower() for words in OUT_OF_MEMORY)
         if isinstance(error, InputError) or not exhausted:
             raise
-        raise InputError(f"out of memory. {advice}") from None
+        raise OutOfMemory(f"out of memory. {advice}") from None
 
 
 def require_compiler() -> None:

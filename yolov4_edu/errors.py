@@ -1,4 +1,4 @@
-"""The one exception for mistakes in what a user hands over."""
+"""The exception for mistakes in what a user hands over."""
 
 import re
 
@@ -7,6 +7,10 @@ CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 
 class InputError(ValueError):
     """A file, folder or setting is wrong. The message names it and the cause; the command line prints it as it is."""
+
+
+class OutOfMemory(InputError):
+    """The work does not fit the device's memory. The message says what to change."""
 
 
 def require(condition: bool, message: str) -> None:

@@ -68,6 +68,10 @@ class Kernel:
         """Press a button. Ask `value("button.model_id")` before starting a cell that keeps the kernel busy."""
         self._tell(model_id, method="custom", content={"event": "click"})
 
+    def poll(self, model_id):
+        """Ask a live widget's lifeline for the widget's state, as its script does once a second on Colab."""
+        self._tell(model_id, method="custom", content={})
+
     def move(self, model_id, value):
         """Move a slider."""
         self._tell(model_id, method="update", state={"value": value})

@@ -37,6 +37,20 @@ else:
 dashboard = Dashboard(trainer)
 dashboard.run()
 """
+# Colab as a widget meets it: its module is there, and what a thread sends never reaches the page.
+LIKE_COLAB = """
+import sys, threading, types
+import ipywidgets
+
+sys.modules["google.colab"] = types.ModuleType("google.colab")
+kernel_thread, send = threading.current_thread(), ipywidgets.Widget._send
+
+def send_unless_from_a_thread(*arguments, **options):
+    if threading.current_thread() is kernel_thread or threading.current_thread().name.startswith("subshell"):
+        send(*arguments, **options)
+
+ipywidgets.Widget._send = send_unless_from_a_thread
+"""
 
 
 class Lab:

@@ -6,7 +6,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.course.lab import CHROMIUM, PANEL, PATIENCE, TRAINING, jupyterlab
+from tests.course.lab import CHROMIUM, LIKE_COLAB, PANEL, PATIENCE, TRAINING, jupyterlab
+from tests.support import require_or_skip
 from yolov4_edu.training.runtime.run_folder import RunFolder
 
 pytestmark = pytest.mark.browser
@@ -78,3 +79,15 @@ def test_a_run_survives_stop_a_reload_an_interrupt_and_a_second_run_of_its_cell(
         sentence = f"The run was stopped and saved at update {rests_where_it_says(lab)} of 499500."
         expect(output).to_have_text(f"{sentence} Run this cell again to go on.", timeout=PATIENCE)
         expect(lab.page.get_by_text("after the run")).to_have_count(0)
+
+
+def test_on_colab_the_page_asks_for_what_the_thread_has_drawn(tmp_path):
+    require_or_skip(CHROMIUM, "chromium on PATH")
+    with jupyterlab(tmp_path) as lab:
+        lab.run("training.ipynb", LIKE_COLAB, TRAINING.replace("4000", "400"))
+        moves(lab)
+        moves(lab)
+        press(lab, "Stop")
+        rests_where_it_says(lab)
+        press(lab, "Resume")
+        moves(lab)

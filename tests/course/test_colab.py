@@ -10,7 +10,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from tests.course.colab import colab_kernel
-from tests.course.lab import TRAINING
+from tests.course.lab import LIKE_COLAB, TRAINING
 from tests.support import ROOT
 from tools import lessons
 from tools.notebooks import printed
@@ -107,3 +107,22 @@ def test_stop_and_resume_are_heard_while_a_cell_waits_and_an_interrupt_is_one_se
     kernel.wait_until_accepting()
     assert kernel.value("'later' in globals(), dashboard.trainer.running") == (False, False)
     assert f"stopped and saved at update {kernel.value('trainer.saver.folder.progress()[0]')} of" in sentence
+
+
+def test_what_a_thread_changes_reaches_the_page_when_it_asks_and_while_a_cell_waits(tmp_path):
+    with colab_kernel(tmp_path) as kernel:
+        kernel.run(LIKE_COLAB)
+        kernel.run("from yolov4_edu.course import offer\nfetched = threading.Event()")
+        kernel.run("offer.fetch_named = lambda *_, **__: fetched.wait()\nline = offer.Offer(['yolov4.cfg'], '')")
+        kernel.run("line.begin()")
+        lifeline = kernel.value("line.lifeline.model_id")
+        kernel.poll(lifeline)
+        assert kernel.value("line.lifeline.polling")
+        kernel.run("fetched.set()\nline.thread.join()")
+        kernel.poll(lifeline)
+        kernel.wait_for("comm_msg", "Done.")
+        assert not kernel.value("line.lifeline.polling")
+
+        kernel.run(TRAINING.replace("4000", "400"))
+        kernel.start("await dashboard.finish()")
+        kernel.wait_for("comm_msg", "minutes left")

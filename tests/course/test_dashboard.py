@@ -1,8 +1,10 @@
 import asyncio
 import threading
+from types import SimpleNamespace
 
 import pytest
 import torch
+from IPython.core.events import EventManager, available_events
 
 from yolov4_edu import InputError
 from yolov4_edu.course import background
@@ -112,11 +114,31 @@ def test_a_deleted_folder_begins_anew(tmp_path):
     assert state(Dashboard(trainer(tmp_path))) == "ready"
 
 
-def test_a_new_run_stops_and_saves_the_old_one(tmp_path):
+def test_a_new_run_starts_only_when_the_old_one_has_stopped_and_saved(tmp_path):
     old, new = Dashboard(trainer(tmp_path / "old")), Dashboard(trainer(tmp_path / "new", seed=1))
-    with Hold(old, 2):
+    hold, at_the_start = Hold(old, 2), []
+    new.background.listeners.append(
+        lambda: at_the_start.append((state(old), RunFolder(tmp_path / "old").progress()[0]))
+    )
+    old.background.listeners.append(lambda: old.background.stopping and hold.released.set())
+    with hold:
         asyncio.run(new.finish())
-    assert (state(old), RunFolder(tmp_path / "old").progress()[0], state(new)) == ("stopped", 2, "finished")
+    assert (at_the_start[0], state(new)) == (("stopped", 2), "finished")
+
+
+def test_on_a_device_for_one_thread_a_run_pauses_while_a_cell_runs(whole, monkeypatch):
+    events = EventManager(None, available_events)
+    monkeypatch.setattr(background, "ONE_THREAD_ONLY", "cpu")
+    monkeypatch.setattr(background, "get_ipython", lambda: SimpleNamespace(events=events))
+    dashboard = Dashboard(trainer())
+    run, hold = dashboard.background, Hold(dashboard, 3)
+    run.listeners.append(lambda: run.stopping and hold.released.set())
+    with hold:
+        events.trigger("pre_run_cell", None)
+        assert (dashboard.trainer.running, dashboard.trainer.done) == (False, 3)
+    events.trigger("post_run_cell", None)
+    run.idle.wait()
+    assert state(dashboard) == "finished" and dashboard.trainer.log.rows == whole.log.rows
 
 
 def test_an_interrupt_saves_and_says_one_sentence(tmp_path):

@@ -1,15 +1,32 @@
 """A training run in a thread of its own, which a notebook finds again however often its cells are run."""
 
+import gc
 import threading
 import time
 from collections.abc import Callable
 from weakref import WeakSet
 
-from yolov4_edu.errors import require
-from yolov4_edu.training import Trainer
+import torch
+from IPython import get_ipython
+
+from yolov4_edu.errors import OutOfMemory, require
+from yolov4_edu.training import Settings, Trainer
+from yolov4_edu.training.runtime.offload import move_learner
 
 REPORT_SECONDS = 1.0
 FIRST_UPDATES = 3  # the time is estimated once this many have been timed
+ONE_THREAD_ONLY = "mps"  # two threads that compute on this device can end the process (pytorch/pytorch#197805)
+
+
+def notebook_memory_advice(settings: Settings) -> str:
+    """What to change in a notebook when a run with these settings does not fit."""
+    if settings.subdivisions < settings.batch:
+        change = (
+            f"Put subdivisions={min(2 * settings.subdivisions, settings.batch)} in choose_profile(...) or Settings(...)"
+        )
+    else:
+        change = "Each pass already has one image. Put a lower size= in choose_profile(...) or starting_model(...)"
+    return f"out of memory. {change}, and run the cells from there"
 
 
 class BackgroundRun:
@@ -20,6 +37,7 @@ class BackgroundRun:
         self.folder = trainer.saver.folder
         self.listeners: list[Callable[[], None]] = []
         self.error: Exception | None = None
+        self.paused = False  # whether it was stopped for a cell, and goes on after that
         self.training = False
         self.stopping = False
         self.idle = threading.Event()  # set once the thread has saved, and told the listeners
@@ -37,15 +55,24 @@ class BackgroundRun:
             return "failed"
         return "finished" if self.trainer.finished else "stopped" if self.trainer.done else "ready"
 
+    @property
+    def can_go_on(self) -> bool:
+        """False once it has finished, or has run out of memory in the middle of an update."""
+        return not (self.trainer.finished or isinstance(self.error, OutOfMemory))
+
     def start(self) -> None:
-        """Begin, or go on from where the run stopped. Any other run stops, since its dashboard may be gone."""
+        """Begin, or go on from where the run stopped. Any other run first stops, saves and leaves the GPU."""
         with _STARTING:
             if self.stopping or not self.training:
                 self.idle.wait()
-            if self.training or self.trainer.finished:
+            if self.training or not self.can_go_on:
                 return
             for other in list(_RUNS):
-                other.stop()
+                other.paused = False
+                if other is not self:
+                    other.stop()
+                    other.idle.wait()
+                    other.free_device()
             self.idle.clear()
             self.training, self.stopping, self.error = True, False, None
             self.first = self.minutes_left = None
@@ -62,13 +89,28 @@ class BackgroundRun:
         """The thread's work."""
         try:
             self.trainer.fit(say=lambda _: None, watch=self.watch)
+        except OutOfMemory:  # that error is dropped, since its traceback holds the feature maps of the failed pass
+            self.error = OutOfMemory(notebook_memory_advice(self.trainer.settings))
         except Exception as error:
             self.error = error
+        try:
+            if isinstance(self.error, OutOfMemory):
+                gc.collect()
+                self.free_device()
+        finally:
+            self.rest()
+
+    def rest(self) -> None:
+        """Tell the listeners that the thread has ended, and then all who wait for it."""
         try:
             self.training = False
             self.report()
         finally:
             self.idle.set()
+
+    def free_device(self) -> None:
+        """Move the trainer to the CPU, since a notebook keeps every dashboard's trainer. `fit` moves it back."""
+        move_learner(self.trainer.learner, torch.device("cpu"))
 
     def watch(self, trainer: Trainer) -> None:
         """Called after each update. The first is not timed, since it also loads and allocates."""
@@ -100,6 +142,29 @@ _RUNS: WeakSet[BackgroundRun] = WeakSet()
 _STARTING = threading.Lock()  # a button's click may come in another thread than a cell
 
 
+def _before_cell(*_: object) -> None:
+    """Pause a run whose device the cell must not use at the same time."""
+    for run in list(_RUNS):
+        if run.training and run.trainer.device.type == ONE_THREAD_ONLY:
+            run.paused = not run.stopping
+            run.stop()
+            run.idle.wait()
+
+
+def _after_cell(*_: object) -> None:
+    """Let the paused run go on, unless the cell has started a run itself."""
+    for run in list(_RUNS):
+        if run.paused and run.state == "stopped":
+            run.start()
+
+
+def _take_turns_with_cells() -> None:
+    shell = get_ipython()
+    if shell is not None and _before_cell not in shell.events.callbacks["pre_run_cell"]:
+        shell.events.register("pre_run_cell", _before_cell)
+        shell.events.register("post_run_cell", _after_cell)
+
+
 def background_run(trainer: Trainer) -> BackgroundRun:
     """The run of that trainer. If its folder's run has gone on meanwhile, the trainer becomes a second name for it."""
     for run in _RUNS:
@@ -113,4 +178,6 @@ def background_run(trainer: Trainer) -> BackgroundRun:
             return run
     run = BackgroundRun(trainer)
     _RUNS.add(run)
+    if trainer.device.type == ONE_THREAD_ONLY:
+        _take_turns_with_cells()
     return run

@@ -2,8 +2,12 @@
 
 A saved notebook cannot hold a live widget, only a reference to one, which JupyterLab shows as "model not found" on the
 next day. So a widget is two outputs, the live view and its still, and the still's style sheet shows one at a time.
+
+Colab does not show a change that a thread makes to a widget (googlecolab/colabtools#3373). So while a thread is at
+work, the page there asks once a second, and the kernel's main thread answers with the widget's whole state.
 """
 
+import sys
 from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
@@ -11,7 +15,10 @@ from typing import Any
 
 import anywidget
 import ipywidgets as widgets
+import traitlets
 from IPython.display import display
+
+from yolov4_edu.course.claims import under_test
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 STILL_CLASS = "yolo-still"
@@ -27,17 +34,31 @@ def beside(name: str) -> str:
     return Path(__file__).with_name(name).read_text(encoding="utf-8")
 
 
+def on_colab() -> bool:
+    """Whether this is Google Colab's kernel."""
+    return "google.colab" in sys.modules
+
+
+def _resend(widget: widgets.Widget) -> None:
+    widget.send_state()
+    for child in getattr(widget, "children", ()):
+        _resend(child)
+
+
 class Lifeline(anywidget.AnyWidget):
     """Watches the kernel from the browser, and keeps JupyterLab's shortcuts off the controls: see live.js."""
 
     _esm, _css = beside("live.js"), beside("live.css")
+    polling: Any = traitlets.Bool(False).tag(sync=True)
 
 
 class Live(widgets.VBox):
     """A column of widgets. Subclasses pass their children to `__init__`, and define `still`."""
 
     def __init__(self, children: Sequence[widgets.Widget]) -> None:
-        super().__init__([Lifeline(), *children])
+        self.lifeline = Lifeline()
+        self.lifeline.on_msg(self._on_poll)
+        super().__init__([self.lifeline, *children])
         self.add_class("yolo-live")
         self.add_class(f"yolo-live-{self.model_id}")
 
@@ -45,9 +66,29 @@ class Live(widgets.VBox):
         """What stands in for the widget: `text/plain`, and perhaps one picture from `course.display.still`."""
         raise NotImplementedError
 
+    @property
+    def working(self) -> bool:
+        """Whether a thread may still change the widget. A subclass with one defines this, and calls `poll_on_colab`."""
+        return False
+
+    def poll_on_colab(self) -> None:
+        """Have Colab's page ask for the widget's state, at least once, and until `working` is over."""
+        self.lifeline.polling = on_colab()
+
+    def resend_on_colab(self) -> None:
+        """Send Colab's page all that the widget shows, including what a thread has changed."""
+        if on_colab():
+            for child in self.children[1:]:
+                _resend(child)
+
+    def _on_poll(self, *_: object) -> None:
+        self.lifeline.polling = self.working  # read first, so that the last answer has the thread's last change
+        self.resend_on_colab()
+        self.lifeline.send({})  # the page waits for this before it asks again
+
     def update_still(self) -> None:
         """Make the still show the present state, so that a saved notebook does."""
-        if not _compared():
+        if not under_test():  # nbval compares outputs with stored ones, and can follow neither an update nor an id
             self._display_still(update=True)
 
     def _ipython_display_(self, **_: object) -> None:
@@ -58,17 +99,10 @@ class Live(widgets.VBox):
         bundle: dict[str, Any] = dict(self.still())
         text, pictures = bundle["text/plain"], [kind for kind in bundle if kind.startswith("image/")]
         alt = text.removeprefix("<").removesuffix(">")
-        if not _compared():
+        if not under_test():
             images = [f'<img src="data:{kind};base64,{bundle[kind]}" alt="{escape(alt)}">' for kind in pictures]
             name, content = f"{STILL_CLASS}-{self.model_id}", "".join(images) or escape(text)
             rules = ONE_AT_A_TIME.format(live=f"yolo-live-{self.model_id}", still=name)
             bundle["text/html"] = f'<div class="{name}"><style>{rules}</style>{content}</div>'
         metadata = {kind: {"alt": alt} for kind in pictures}
         display(bundle, metadata=metadata, raw=True, display_id=self.model_id, update=update)
-
-
-def _compared() -> bool:
-    """Whether nbval compares the outputs with stored ones. It can follow neither a random id nor an update."""
-    from yolov4_edu.course.kernel import under_test  # that module imports widgets of this kind
-
-    return under_test()

@@ -25,6 +25,7 @@ class Offer(Live):
     def __init__(self, names: list[str], opening: str) -> None:
         self.names, self.text = names, f"{opening}: yolov4-edu fetch {' '.join(names)}"
         self.fetching = ""
+        self.thread = threading.Thread()
         self.button = widgets.Button(description="Download now", layout={"flex": "none"})
         self.status = widgets.HTML(layout={"min_width": "0", "height": "auto"})
         self.button.on_click(self.begin)
@@ -35,6 +36,10 @@ class Offer(Live):
     def still(self) -> dict[str, str]:
         return {"text/plain": self.text}  # true on any machine, whatever this one has
 
+    @property
+    def working(self) -> bool:
+        return self.thread.is_alive()
+
     def say(self, text: str) -> None:
         """Show a message beside the button."""
         self.status.value = f'<div role="status" style="{WRAPPED}">{escape(text)}</div>'
@@ -44,6 +49,7 @@ class Offer(Live):
         self.button.disabled = True
         self.thread = threading.Thread(target=self.download, daemon=True)
         self.thread.start()
+        self.poll_on_colab()
 
     def write(self, bar: str) -> None:
         """Be the stream that the progress bar is written to."""

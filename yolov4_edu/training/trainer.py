@@ -27,6 +27,7 @@ from yolov4_edu.training.runtime import saving
 from yolov4_edu.training.runtime.interrupts import interrupt_calls
 from yolov4_edu.training.runtime.loading import default_workers, load_batches
 from yolov4_edu.training.runtime.loss_log import LossLog
+from yolov4_edu.training.runtime.offload import move_learner
 from yolov4_edu.training.runtime.run_state import RunState
 from yolov4_edu.training.settings import Settings
 
@@ -62,7 +63,7 @@ class Trainer:
         self.device = pick_device(device)
         self.workers = default_workers(self.device) if workers is None else workers
         self.notes: list[str] = []  # what the user should know; the first `fit` says them
-        with out_of_memory_says("Lower --size, or choose a smaller model"):
+        with out_of_memory_says("Lower the size (--size), or choose a smaller model"):
             if resumed is None:
                 settings, self.notes = preflight(model, data, settings, out, self.device, loss)
             self.plan = Plan(len(data["train"]), model.spec, settings)
@@ -199,6 +200,7 @@ class Trainer:
             # torchrun passes on a Ctrl-C that its processes may have had already.
             stack.enter_context(interrupt_calls(self.stop, insist=self.world.world_size == 1))
             stack.enter_context(out_of_memory_says(memory_advice(self.settings)))
+            move_learner(self.learner, self.device)  # a notebook moves a run that rests to the CPU
             stack.enter_context(self.saver.saving(tell))
             stack.callback(self.learner.hooks.detach)
             while self.notes:

@@ -8,8 +8,9 @@ import numpy as np
 from IPython.display import display
 from matplotlib.ticker import MaxNLocator
 
-from yolov4_edu.course.background import background_run
+from yolov4_edu.course.background import REPORT_SECONDS, background_run
 from yolov4_edu.course.explorer import WIDTH, Explorer, Frame, button, slider
+from yolov4_edu.course.live import on_colab
 from yolov4_edu.course.waiting import Interrupted, pause
 from yolov4_edu.drawing import Canvas, View, style
 from yolov4_edu.training import Terms, Trainer
@@ -89,7 +90,12 @@ class Dashboard(Explorer):
             stop=button("Stop", self.background.stop),
             smoothing=slider("average over updates", 20, 1, 100, 1),
         )
+        self.poll_on_colab()
         self.background.listeners.append(self.follow)
+
+    @property
+    def working(self) -> bool:
+        return not self.background.idle.is_set()
 
     def run(self) -> None:
         """Start training, unless it has started, and show the dashboard. It returns at once."""
@@ -109,17 +115,19 @@ class Dashboard(Explorer):
             self.waiting = True
             run.start()
             while not (run.idle.is_set() and run.state in ("finished", "failed")):
-                await pause(0.2)
+                await pause(REPORT_SECONDS if on_colab() else 0.2)
+                self.resend_on_colab()
         except (KeyboardInterrupt, asyncio.CancelledError):
             run.stop()
             run.idle.wait()
-            if run.state == "stopped":
+            if run.state in ("ready", "stopped"):
                 saved = "stopped and saved" if run.folder else "stopped"
                 progress = f"update {self.trainer.done} of {self.trainer.plan.updates}"
                 raise Interrupted(f"The run was {saved} at {progress}. Run this cell again to go on.") from None
         finally:
             self.waiting = False
             self.follow()
+            self.resend_on_colab()
         if run.error:
             raise run.error
 
@@ -127,7 +135,9 @@ class Dashboard(Explorer):
         """Repaint. When the run rests, renew the still too, so that a saved notebook shows where it ended."""
         with self.painting:
             self.refresh()
-            if self.shown and not self.background.training:
+            if self.background.training:
+                self.poll_on_colab()
+            elif self.shown:
                 self.update_still()
 
     def refresh(self) -> None:
@@ -144,7 +154,7 @@ class Dashboard(Explorer):
 
     def render(self) -> Frame:
         run, state = self.background, self.background.state
-        self.controls["resume"].disabled = state in ("training", "stopping", "finished")
+        self.controls["resume"].disabled = run.training or not run.can_go_on
         self.controls["stop"].disabled = state != "training"
         canvas, measured, _ = draw_progress(Progress.of(self.trainer), state, self["smoothing"])
         if state == "stopped" and self.waiting:
