@@ -47,4 +47,4 @@ def test_none_acts_in_eval_mode():
 @pytest.mark.cuda
 def test_all_three_train_on_a_gpu_in_mixed_precision():
     run = trainer(TRICKS, device="cuda")
-    assert run.fit()[0]["obj"] > 0 and run.learner.mixed
+    assert run.fit()[0]["obj"] > 0 and run.learner.precision.mixed
