@@ -1,4 +1,4 @@
-# Every target sets up .venv first, so any of them can be the first command on a new machine.
+# Every target but `gpu` sets up .venv first, so any of them can be the first command on a new machine.
 PYTHON ?= python3
 BIN := .venv/bin
 VENV := .venv/pyvenv.cfg
@@ -50,6 +50,10 @@ handouts: $(READY)  ## the assignments without their solutions, in assignments/r
 
 grade: $(READY)  ## make grade SUBMISSIONS=zip-or-folder [ROSTER=csv] [COURSE=folder] [CONTAINER=image]; it runs the students' code, see docs/grading.md
 	$(BIN)/python -m tools.assignments grade "$$SUBMISSIONS" $(if $(ROSTER),--roster "$$ROSTER") $(if $(COURSE),--course "$$COURSE") $(if $(CONTAINER),--container "$$CONTAINER")
+
+.PHONY: gpu
+gpu:  ## test and measure an NVIDIA card, with .venv if there is one; it installs nothing, see docs/performance.md
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m tools.gpu $(OPTIONS)
 
 ifeq ($(ONLY),yolo11n)
 bench: $(READY) .venv/ultralytics/ready  ## whole training runs; ROWS="bccd --again" chooses, see docs/performance.md

@@ -1,9 +1,11 @@
 """Training yolov4 at 416 on a GPU: the trainer's step against plain float32 PyTorch."""
 
+import gc
 import os
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 
@@ -14,9 +16,20 @@ from yolov4_edu.errors import require
 from yolov4_edu.training import Settings, Trainer, starting_model
 from yolov4_edu.training.learner import make_loss
 
+MODEL = "yolov4"
+SIZE = 416
+UPDATES = 120
 
-def throughput(batches: Iterable[Batch], step: Callable[[Batch], object], warm_up: int) -> tuple[float, float]:
-    """Images a second, and the share of the time that Python spent waiting for a batch, after `warm_up` updates."""
+
+class Speed(NamedTuple):
+    """How fast one way of training is."""
+
+    images: float  # in a second
+    waiting: float  # the share of the time that Python spent waiting for a batch
+
+
+def throughput(batches: Iterable[Batch], step: Callable[[Batch], object], warm_up: int) -> Speed:
+    """The speed of `step`, after `warm_up` updates."""
 
     def settled() -> float:
         if torch.cuda.is_available():
@@ -32,7 +45,7 @@ def throughput(batches: Iterable[Batch], step: Callable[[Batch], object], warm_u
         step(batch)
         images, asked = images + len(batch.images), time.perf_counter()
     seconds = settled() - began
-    return images / seconds, waited / seconds
+    return Speed(images / seconds, waited / seconds)
 
 
 def plain_step(trainer: Trainer) -> Callable[[Batch], float]:
@@ -52,20 +65,29 @@ def plain_step(trainer: Trainer) -> Callable[[Batch], float]:
 
 
 def compare(
-    data: Dataset, model: str, size: int, settings: Settings, updates: int, ways: Iterable[str]
-) -> dict[str, float]:
-    """Print and return the images a second of each way: `plain`, `trainer` or `compiled`. All use the same loader."""
-    speeds: dict[str, float] = {}
-    for way in ways:
+    data: Dataset, model: str, size: int, settings: Settings, updates: int, ways: Iterable[str], device: str = "cuda"
+) -> dict[str, Speed]:
+    """Print and return the speed of each way: `plain`, `trainer` or `compiled`. All use the same loader."""
+
+    def measure(way: str) -> Speed:
         network = starting_model(data, model, size=size, say=lambda _: None)
-        trainer = Trainer(network, data, replace(settings, epochs=updates), compile=way == "compiled")
+        trainer = Trainer(network, data, replace(settings, epochs=updates), device=device, compile=way == "compiled")
         step = plain_step(trainer) if way == "plain" else trainer.step
-        speeds[way], waiting = throughput(trainer.batches(updates), step, warm_up=updates // 4)
-        ratio = speeds[way] / next(iter(speeds.values()))
-        print(
-            f"  {way:<9}{speeds[way]:8.1f} images/s   speed ×{ratio:.2f}   waiting for data {waiting:.0%}", flush=True
-        )
+        return throughput(trainer.batches(updates), step, warm_up=updates // 4)
+
+    speeds: dict[str, Speed] = {}
+    for way in ways:
+        images, waiting = speeds[way] = measure(way)
+        gc.collect()  # frees that trainer's memory for the next
+        ratio = images / next(iter(speeds.values())).images
+        print(f"  {way:<9}{images:8.1f} images/s   speed ×{ratio:.2f}   waiting for data {waiting:.0%}", flush=True)
     return speeds
+
+
+def fitting_batch() -> int:
+    """A batch at which plain float32 should fit the card: it allows 2 GB for the weights and 1 GB for each image."""
+    gigabytes = torch.cuda.get_device_properties(0).total_memory / 1e9
+    return next((batch for batch in (16, 8, 4, 2) if 2 + batch <= gigabytes), 1)
 
 
 def main() -> None:
@@ -73,4 +95,5 @@ def main() -> None:
     require(is_fetched(COCO_MINI), f"it needs a download: yolov4-edu fetch {COCO_MINI}")
     print(f"  {torch.cuda.get_device_name()}, {os.cpu_count()} cores")
     tune_for_training(one_size=True)
-    compare(open_dataset(path_of(COCO_MINI)), "yolov4", 416, Settings(batch=16), 120, ("plain", "trainer", "compiled"))
+    settings = Settings(batch=fitting_batch())
+    compare(open_dataset(path_of(COCO_MINI)), MODEL, SIZE, settings, UPDATES, ("plain", "trainer", "compiled"))

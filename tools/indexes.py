@@ -1,10 +1,11 @@
-"""Write the indexes of myths, symptoms and outcomes from the lessons: `python -m tools.indexes`."""
+"""Write the indexes of myths, symptoms and outcomes, and the GPU's record in the docs: `python -m tools.indexes`."""
 
 import re
 from collections.abc import Callable
 from pathlib import Path
 
 from tools import lessons
+from tools.gpu import performance_page
 from yolov4_edu.files import write_whole
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -90,7 +91,12 @@ def outcomes() -> str:
     return "\n".join(lines) + written[written.index(f"\n\n{BY_HAND}\n") :]
 
 
-PAGES: dict[str, Callable[[], str]] = {"myths.md": myths, "symptoms.md": symptoms, "outcomes.md": outcomes}
+PAGES: dict[str, Callable[[], str]] = {
+    "myths.md": myths,
+    "symptoms.md": symptoms,
+    "outcomes.md": outcomes,
+    "performance.md": performance_page,
+}
 
 if __name__ == "__main__":
     for name, page in PAGES.items():

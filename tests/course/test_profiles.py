@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from tests.gpu.test_record import RECORD
 from yolov4_edu import InputError
 from yolov4_edu.course import profiles
 from yolov4_edu.course.profiles import choose_profile
@@ -28,6 +29,7 @@ def machine(monkeypatch, tmp_path):
     coco = Dataset(COCO, COCO_CLASSES, dict.fromkeys(("train", "val"), photographs()["val"]))
     monkeypatch.setattr(profiles, "open_dataset", lambda _: coco)
     monkeypatch.setattr(profiles, "under_test", lambda: False)
+    monkeypatch.setattr(profiles, "stored_record", lambda: None)
     monkeypatch.chdir(tmp_path)
     has()
     return has
@@ -62,6 +64,7 @@ def test_the_profile_fits_the_device_and_the_files(machine, asked, fetched, hard
     [
         ("cpu", {}, "cpu", f"fetch {PART}"),
         ("gpu", {}, "mps", f"fetch {PART}"),
+        ("gpu", {}, "cuda", f"fetch {PART}\n.*fetch {FULL}"),
         ("gpu", {}, "cpu", "needs a GPU"),
         ("fast", {}, "cpu", "unknown profile"),
         ("quick", {"epoch": 3}, "cpu", "no setting 'epoch'"),
@@ -72,6 +75,24 @@ def test_a_choice_that_cannot_work_says_why(machine, asked, changes, device, mes
     machine(COCO, device=device)
     with pytest.raises(InputError, match=message):
         choose_profile(asked, **changes)
+
+
+def test_the_gpu_profile_says_why_it_is_not_the_full_model(machine):
+    machine(COCO, PART, device="cuda")
+    assert f"full yolov4, after: yolov4-edu fetch {FULL}\n" in repr(choose_profile("gpu"))
+    machine(COCO, PART, FULL, device="cuda", gigabytes=4)
+    assert "needs an NVIDIA card of 8 GB" in repr(choose_profile("gpu"))
+    machine(COCO, PART, FULL, device="cuda")
+    assert "note" not in repr(choose_profile("gpu"))
+
+
+def test_only_the_run_that_make_gpu_measured_expects_its_numbers(machine, monkeypatch):
+    monkeypatch.setattr(profiles, "stored_record", lambda: RECORD)
+    machine(COCO, PART, device="cuda")
+    assert "expect   1.5 minutes on one Card X, and an AP50 of 0.31" in repr(choose_profile("gpu"))
+    assert "not been measured" in repr(choose_profile("gpu", epochs=3))
+    machine(COCO, FULL, device="cuda")
+    assert "not been measured" in repr(choose_profile("gpu"))
 
 
 def test_a_begun_run_of_the_full_model_is_found_on_any_machine(machine):

@@ -132,7 +132,8 @@ def test_lab_offers_the_weights_once_and_only_in_a_terminal(
         monkeypatch.setattr(f"sys.{stream}.isatty", lambda: terminal)
     for _ in range(2):
         lab.offer_weights(tmp_path)
-    assert capsys.readouterr().out.count("Download it now") == questions
+    said = capsys.readouterr().out
+    assert said.count("Download yolov4-tiny.weights now") == said.count("yolov4.conv.137") == questions
     assert downloads.is_fetched(NAME) == bool(server.asked) == fetched
 
 

@@ -1,17 +1,16 @@
 """The benchmarks' instruments. Their timings are not tested."""
 
 import shutil
-import time
 from pathlib import Path
 
 import pytest
 import torch
 
-from benchmarks import ablation, gpu, memory, reading, successors
+from benchmarks import ablation, memory, reading, successors
 from tests.support import real
 from yolov4_edu import InputError
 from yolov4_edu.course.ablation import PAPER_GAINS, STORED, stored_runs
-from yolov4_edu.data import collate, open_dataset, shapes
+from yolov4_edu.data import open_dataset, shapes
 from yolov4_edu.sizes import Size
 from yolov4_edu.training import Settings, Trainer
 
@@ -21,19 +20,6 @@ DATA = shapes(4, 1, 0, Size(64, 64))
 def test_kept_memory_by_hand():
     layers = torch.nn.Sequential(torch.nn.Conv2d(2, 4, 1), torch.nn.ReLU(), torch.nn.Conv2d(4, 1, 1))
     assert memory.kept_bytes(layers, torch.rand(1, 2, 5, 5)) == 4 * (2 + 4) * 25  # the input, and ReLU's output once
-
-
-def test_throughput_tells_waiting_from_working(monkeypatch):
-    clock, batch = [0.0], collate([example.sample() for example in DATA["train"]])
-    monkeypatch.setattr(time, "perf_counter", lambda: sum(clock))
-    batches = (clock.append(1) or batch for _ in range(5))
-    assert gpu.throughput(batches, lambda _: clock.append(3), warm_up=2) == (1.0, 0.25)
-
-
-@pytest.mark.parametrize("compiled", [False, pytest.param(True, marks=pytest.mark.cuda)])
-def test_the_training_comparison_runs(compiled):
-    ways = ["plain", "trainer", *["compiled"] * compiled]
-    assert list(gpu.compare(DATA, "yolov4-nano", 64, Settings(batch=4), 4, ways)) == ways
 
 
 @pytest.mark.parametrize("format", ["coco", "yolo", "voc"])

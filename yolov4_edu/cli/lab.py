@@ -14,6 +14,7 @@ from yolov4_edu.lessons.server import open_lab
 
 LESSONS_FOLDER = "yolov4-lessons"
 WEIGHTS = "yolov4-tiny.weights"
+FULL_WEIGHTS = "yolov4.weights yolov4.conv.137"  # to detect with it, and to train it on a GPU
 COLAB_HELP = "Write copies for Google Colab, which pip install the package from this address, and start nothing."
 
 
@@ -36,7 +37,8 @@ def offer_weights(folder: Path) -> None:
     if asked.exists() or downloads.is_fetched(WEIGHTS):
         return
     print(f"The lessons run without downloads. With {WEIGHTS} they also detect objects in your own photographs.")
-    wanted = confirm(f"Download it now ({downloads.FILES[WEIGHTS].size / 1e6:.0f} MB)?")
+    print(f"The full model is larger, and optional: yolov4-edu fetch {FULL_WEIGHTS}")
+    wanted = confirm(f"Download {WEIGHTS} now ({downloads.FILES[WEIGHTS].size / 1e6:.0f} MB)?")
     asked.touch()
     if not wanted:
         print(f"To get it later: yolov4-edu fetch {WEIGHTS}")

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from yolov4_edu.course.kernel import under_test
+from yolov4_edu.course.claims import under_test
+from yolov4_edu.course.gpu_record import outcome, stored_record
 from yolov4_edu.data import COCO_CLASSES, PHOTOS, Dataset, Example, open_dataset, photo_example, shapes
 from yolov4_edu.data.dataset import has_objects
 from yolov4_edu.data.downloads import COCO_MINI, is_fetched, path_of
@@ -83,6 +84,7 @@ class Profile:
     settings: Settings
     examples: list[Example]  # six of the kind that it trains on, but not from its training set; they may be passed on
     runs: Path = RUNS
+    note: str = ""  # why it trains another model than the one that was asked for
 
     @property
     def device(self) -> torch.device:
@@ -106,6 +108,14 @@ class Profile:
         """A run that ends below this went wrong. It is 0 for a run that has not been measured."""
         return 0 if self.changes else PRESETS[self.name].least_ap50
 
+    @property
+    def expect(self) -> str:
+        """Its time and its score, if they have been measured. On a GPU, `make gpu` does that."""
+        if self.changes:
+            return UNMEASURED
+        record = stored_record()
+        return outcome(record) if record and record["profile"]["name"] == self.name else PRESETS[self.name].expect
+
     def panel(self, example: Example, found: Detections | None = None, title: str = "") -> Panel:
         """One of `examples` for a `gallery`, with its ground truth and its credit. Without detections, it is named."""
         truth, credit = example.objects.singles(), PHOTOS[example.name].credit if example.name in PHOTOS else ""
@@ -116,10 +126,11 @@ class Profile:
 
     def __repr__(self) -> str:
         start = f"from {self.weights.name}" if self.weights else "from scratch"
+        note = f"note     {self.note}\n" if self.note else ""
         return (
-            f"profile  {self.name}: {self.model} {start}\n"
+            f"profile  {self.name}: {self.model} {start}\n{note}"
             f"data     {self.data.name} at {self.size}, {self.settings.epochs} epochs\n"
-            f"expect   {UNMEASURED if self.changes else PRESETS[self.name].expect}\n"
+            f"expect   {self.expect}\n"
             f"folder   {self.out.as_posix()}"
         )
 
@@ -164,10 +175,12 @@ def _data_and_examples(name: str) -> tuple[Dataset, list[Example]]:
     return data, [relabelled(photo_example(photo), labels) for photo in SHOWN_PHOTOS]
 
 
-def _full_model_fits(device: torch.device) -> bool:
-    """Whether the full YOLOv4 can be fine-tuned here. On other devices, or from scratch, it takes many hours."""
-    large = device.type == "cuda" and torch.cuda.get_device_properties(device).total_memory >= LARGE_GPU
-    return large and not PRESETS["gpu"].missing()
+def _why_not_the_full_model(device: torch.device) -> str:
+    """Why the full YOLOv4 cannot be fine-tuned here, or "" if it can. Elsewhere, or from scratch, it takes hours."""
+    if device.type != "cuda" or torch.cuda.get_device_properties(device).total_memory < LARGE_GPU:
+        return "the full yolov4 needs an NVIDIA card of 8 GB or more"
+    missing = PRESETS["gpu"].missing()
+    return f"this card can train the full yolov4, after: yolov4-edu fetch {' '.join(missing)}" if missing else ""
 
 
 def _preset_for(name: str | None, runs: Path) -> str:
@@ -177,7 +190,7 @@ def _preset_for(name: str | None, runs: Path) -> str:
     if name == "quick":
         return "quick-shapes" if PRESETS["quick-coco"].missing() else "quick-coco"
     if name == "gpu" or (name is None and device.type != "cpu"):
-        if begun or _full_model_fits(device):
+        if begun or not _why_not_the_full_model(device):
             return "gpu"
         require(device.type != "cpu", 'the gpu profile needs a GPU, and PyTorch finds none; choose "cpu" or "quick"')
         return "gpu-tiny" if name or not PRESETS["gpu-tiny"].missing() else "offline"
@@ -204,11 +217,13 @@ def choose_profile(name: str | None = None, *, size: int | str | None = None, **
     name = _preset_for(name, runs)
     preset = PRESETS[name]
     missing = preset.missing()
-    require(name == "gpu" or not missing, f"the {name} profile needs a download: yolov4-edu fetch {' '.join(missing)}")
+    note = _why_not_the_full_model(pick_device()) if name == "gpu-tiny" else ""
+    needed = f"the {name} profile needs a download: yolov4-edu fetch {' '.join(missing)}"
+    require(name == "gpu" or not missing, f"{needed}\n{note}".strip())
     weights = path_of(preset.weights) if preset.weights and not missing else None
     data, examples = _data_and_examples(name)
     if under_test():
         data = replace(data, splits={split: data[split][:count] for split, count in TEST_IMAGES.items()})
         settings = {"epochs": 2} | settings
     changed = replace(preset.settings, **settings)
-    return Profile(name, data, preset.model, weights, str(size or preset.size), changed, examples, runs)
+    return Profile(name, data, preset.model, weights, str(size or preset.size), changed, examples, runs, note)
