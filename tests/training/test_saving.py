@@ -52,7 +52,7 @@ def begin(out, epochs):
     return Trainer(build_from_cfg(SMALL_CFG, DATA.classes), DATA, Settings(epochs=epochs, batch=2), out)
 
 
-@pytest.mark.parametrize(("drawing", "saved"), [(0.1, [1, 12, 23, 25]), (0.31, [1, 17, 25]), (60, [1, 25])])
+@pytest.mark.parametrize(("drawing", "saved"), [(0.05, [1, 12, 23, 25]), (0.155, [1, 17, 25]), (60, [1, 25])])
 def test_short_epochs_are_saved_by_time_and_a_slow_save_less_often(world, tmp_path, monkeypatch, drawing, saved):
     world.drawing, trainer, states = drawing, begin(tmp_path, 25), []
     monkeypatch.setattr(checkpoint, "from_spec", lambda _: pytest.fail("a save built the model again"))

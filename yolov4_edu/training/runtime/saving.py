@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 CHANGEABLE = ("epochs", "subdivisions", "patience")  # the settings that may differ when a run is resumed
 SAVE_SECONDS = 180  # the most work that a killed run loses, however long its epochs
 MIN_SAVE_SECONDS = 20  # an epoch that ends sooner than this after a save waits for a later one
-SAVE_SHARE = 0.01  # of a run's time. A save that takes longer, as a large model's does, is made less often
+SAVE_SHARE = 0.005  # of a run's time. A save that takes longer, as a large model's does, is made less often
 
 
 class Saver:
