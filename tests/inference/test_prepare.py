@@ -18,9 +18,7 @@ def test_mish_in_place_is_mish(layout):
 
 @pytest.mark.parametrize("compile", [False, True])
 def test_gives_the_models_heads_and_touches_neither_it_nor_the_images(compile):
-    wide = "[convolutional]\nbatch_normalize=1\nfilters=128\nsize=3\npad=1\nactivation=mish\n" * 2  # for Winograd
-    cfg = SMALL_CFG.replace("[dropout]", f"{wide}[dropout]")
-    model, images = seed_weights(build_from_cfg(cfg), 1), torch.rand(2, 3, 32, 64)
+    model, images = seed_weights(build_from_cfg(SMALL_CFG), 1), torch.rand(2, 3, 32, 64)
     expected, before = model(images), images.clone()
     torch.testing.assert_close(prepare(model.train(), compile=compile)(images), expected, atol=2e-4, rtol=2e-4)
     assert model.training and images.equal(before)

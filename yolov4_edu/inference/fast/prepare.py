@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from yolov4_edu.devices import memory_format, require_compiler
 from yolov4_edu.errors import require
 from yolov4_edu.inference.fast.mish import MishInPlace
-from yolov4_edu.inference.fast.winograd import WinogradConv
 from yolov4_edu.inference.folding import fold_batch_norm
 from yolov4_edu.network import Network
 from yolov4_edu.network.blocks import convs_in
@@ -27,9 +26,8 @@ def _compiled(model: Network) -> Callable[[Tensor], list[Tensor]]:
 def prepare(model: Network, *, compile: bool = False) -> Callable[[Tensor], list[Tensor]]:
     """A function from images to raw heads, as `model` in eval mode gives them up to rounding, but faster.
 
-    It works on a copy, with batch norm folded and channels last. On a CPU, Mish runs in place and the wide 3×3
-    layers use Winograd's method. `compile` adds `torch.compile`, which needs a C++ compiler and
-    spends a minute or two on the first batch of each shape.
+    It works on a copy, with batch norm folded and channels last. On a CPU, Mish runs in place. `compile` adds
+    `torch.compile`, which needs a C++ compiler and spends a minute or two on the first batch of each shape.
     """
     if model.runtime:  # an exported file, which its runtime has prepared
         require(not compile, f"{model.runtime} runs an ONNX file, so there is nothing to compile; leave out --compile")
@@ -38,12 +36,10 @@ def prepare(model: Network, *, compile: bool = False) -> Callable[[Tensor], list
     like = next(fast.parameters())
     layout = memory_format(like.device)
     fast.to(memory_format=layout)  # type: ignore[call-overload]
-    if like.is_cpu and like.dtype == torch.float32:  # a GPU's own kernels know these tricks
+    if like.is_cpu and like.dtype == torch.float32:  # a GPU's own Mish is fast
         for block in convs_in(fast):
             if isinstance(block.activation, nn.Mish):
                 block.activation = MishInPlace()
-            if WinogradConv.suits(block.conv):
-                block.add_module("conv", WinogradConv(block.conv))
     forward = _compiled(fast) if compile else fast
 
     @torch.no_grad()
