@@ -30,6 +30,7 @@ from yolov4_edu.training import DARKNET, Lambdas, Settings, Trainer, starting_mo
 from yolov4_edu.training.runtime.run_state import fingerprint
 
 COLUMNS = ("variant", "seed", "data", "size", "epochs", "seconds", "AP", "AP50", "AP75")
+FIXED: dict[str, Any] = {"optimiser": "adamw", "mixed_precision": False, "shrink": 0}  # as in the stored runs
 WEIGHT_DECAY = 0.5  # this and the rate are fixed here, so that the stored runs do not depend on the defaults
 Row = dict[str, str]
 
@@ -81,7 +82,9 @@ def run(data: Dataset, size: str, epochs: int, variants: dict[str, Variant], job
         data = replace(data, splits=data.splits | {"train": [e._replace(read=cache(e.read)) for e in data["train"]]})
     model = model_for(variants[name], data, size, seed)
     lr = 5 / math.sqrt(sum(parameter.numel() for parameter in model.parameters()))
-    settings = replace(Settings(epochs=epochs, seed=seed, lr=lr, weight_decay=WEIGHT_DECAY), **variants[name].settings)
+    settings = replace(
+        Settings(epochs=epochs, seed=seed, lr=lr, weight_decay=WEIGHT_DECAY, **FIXED), **variants[name].settings
+    )
     trainer = Trainer(model, data, settings, device="cpu")
     for batch in trainer.batches(trainer.plan.updates):
         trainer.step(batch)

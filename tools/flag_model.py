@@ -11,7 +11,15 @@ from yolov4_edu.training import DARKNET, Settings, Trainer
 
 ANCHORS = [(side, side) for side in (13, 15, 17, 44, 50, 56, 102, 110, 118)]  # a head for each size of object
 # No mosaic and no jitter: both can separate a disc from the flag that decides its class.
-SETTINGS = Settings(epochs=3, lr=0.004, pretrained_rate=1.0, weight_decay=0.05, recipe=DARKNET, augment=NO_AUGMENT)
+SETTINGS = Settings(
+    epochs=3,
+    lr=0.004,
+    pretrained_rate=1.0,
+    weight_decay=0.05,
+    recipe=DARKNET,
+    augment=NO_AUGMENT,
+    mixed_precision=False,
+)
 
 
 def pretrain(model: Network, updates: int = 80, batch: int = 8) -> None:

@@ -27,7 +27,7 @@ from yolov4_edu.network.base import require_unfolded
 from yolov4_edu.specs import from_spec, spec_from_json
 
 FORMAT_VERSION = 1  # of a checkpoint
-RUN_VERSION = 2  # of a run's state; see training/runtime/run_state.py
+RUN_VERSION = 3  # of a run's state; see training/runtime/run_state.py
 METADATA_KEY = "yolov4_edu"
 NANO = ASSETS / "yolov4-nano-shapes.safetensors"  # the bundled model
 HARMLESS = {"training", "momentum", "inplace"}  # settings of a layer that do not change what it computes in eval mode
@@ -127,9 +127,9 @@ def require_as_described(model: Network) -> None:
 
 
 def model_metadata(model: Network) -> dict[str, Any]:
-    """What a checkpoint stores beside the weights: the model's spec, and the pictures that it was trained on."""
-    seen = {"seen": sorted(model.seen)} if model.seen else {}
-    return {"spec": asdict(model.spec)} | seen
+    """What a checkpoint stores beside the weights: the model's spec, and what is known of its training."""
+    training = {"seen": sorted(model.seen), "anchor_iou": model.anchor_iou}
+    return {"spec": asdict(model.spec)} | {name: value for name, value in training.items() if value}
 
 
 def save(model: Network, path: PathLike) -> None:
@@ -162,6 +162,7 @@ def load(weights: PathLike, cfg: PathLike | None = None, *, names: Names | None 
         model = from_spec(spec)
         model.load_state_dict(tensors)
         model.seen = frozenset(about.get("seen", ()))
+        model.anchor_iou = float(about["anchor_iou"]) if "anchor_iou" in about else None
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{weights} does not hold the layers that it describes: {cause}") from None

@@ -20,7 +20,7 @@ from yolov4_edu.inference import evaluate
 from yolov4_edu.inference.export import to_onnx
 from yolov4_edu.successors import SUCCESSORS, build_successor, one_to_many_model
 from yolov4_edu.training import SCALED, Learner, Settings, Trainer, starting_model
-from yolov4_edu.training.pretrained import trained_parameters
+from yolov4_edu.training.pretrained import find_pretrained
 from yolov4_edu.tricks import TRICKS
 
 DATA = shapes(4, 2, 0)
@@ -111,7 +111,7 @@ def test_a_backbone_and_neck_are_taken_from_any_weights():
     nano = load("nano")
     model = start("dfl", model=None, weights="nano")
     body = {name for name, _ in nano.named_parameters() if not name.startswith("head")}
-    assert trained_parameters(model) == body
+    assert find_pretrained(model).whole == body
     assert all(torch.equal(model.get_parameter(name), nano.get_parameter(name)) for name in body)
     tiny = load(real("weights/yolov4-tiny.weights"))
     model = start("one-to-one", model="yolov4-tiny", weights=real("weights/yolov4-tiny.weights"))
@@ -129,7 +129,7 @@ def test_trained_heads_are_kept_and_their_classes_go_by_name(fitted, tmp_path):
         for ours, theirs in zip(adapted(images), source(images), strict=True):
             torch.testing.assert_close(ours[:, : -count - 1], theirs[:, :-count], atol=1e-4, rtol=1e-4)
             torch.testing.assert_close(ours[:, -count:], theirs[:, -count:].flip(1), atol=1e-4, rtol=1e-4)
-        trained = trained_parameters(adapted)  # the class predictors have a new row, and so learn at the full rate
+        trained = find_pretrained(adapted).whole  # the class predictors have a new row
         assert any(".box.2." in name for name in trained) and not any(".cls.2." in name for name in trained)
 
 

@@ -10,13 +10,16 @@ import torch
 from tests.support import SMALL_CFG, real
 from yolov4_edu import NANO, InputError, build, checkpoint, load, save
 from yolov4_edu.darknet import save_weights
-from yolov4_edu.data import Dataset, Objects, open_dataset, shapes
+from yolov4_edu.data import Dataset, Objects, collate, open_dataset, shapes, street
+from yolov4_edu.deploy import write_darknet
 from yolov4_edu.inference import evaluate
 from yolov4_edu.network.models import named_spec
 from yolov4_edu.sizes import Size
-from yolov4_edu.training import Settings, Trainer, starting_model
+from yolov4_edu.training import DARKNET, Settings, Trainer, starting_model
 from yolov4_edu.training.fresh import fresh_network
-from yolov4_edu.training.pretrained import trained_parameters
+from yolov4_edu.training.losses import make_loss
+from yolov4_edu.training.pretrained import find_pretrained
+from yolov4_edu.training.trial import agreement
 
 SHAPES = shapes(16, 8, 0)
 SMALL = shapes(8, 2, 0, Size(96, 64))
@@ -94,7 +97,9 @@ def test_new_classes_get_fresh_rows_beside_the_kept_ones():
         rows, old = (one.conv.weight.view(3, 11, -1) for one in (ours, theirs))
         assert rows[:, :5].equal(old[:, :5]) and rows[:, 10].equal(old[:, 5])
         assert ours.conv.bias.view(3, 11)[:, 5:10].sigmoid().flatten().tolist() == pytest.approx([1 / 7] * 15)
-    assert trained_parameters(model) == {name for name, _ in model.named_parameters() if ".predict." not in name}
+    whole, rows = find_pretrained(model)
+    assert whole == {name for name, _ in model.named_parameters() if ".predict." not in name}
+    assert rows["head4.predict.conv.bias"] == [11 * anchor + row for anchor in range(3) for row in (0, 1, 2, 3, 4, 10)]
 
 
 def test_a_darknet_file_keeps_its_classes_only_by_name(tmp_path):
@@ -135,10 +140,74 @@ def test_only_weights_that_suit_the_data_are_protected(tmp_path):
     cells = open_dataset(real("bccd"))
     assert decided(starting_model(cells, weights=NANO), cells) == (1, False)
     start = "yolov4-tiny", real("weights/yolov4-tiny.conv.29")
-    assert decided(starting_model(cells, *start, size=160), cells) == (0.3, False)
+    assert decided(starting_model(cells, *start, size=160), cells) == (1, False)
     photos = open_dataset(real("coco-free"))
     photos = replace(photos, splits={"train": photos["val"], "val": photos["val"]})
     assert decided(starting_model(photos, *start, size=224), photos) == (0.03, True)
+    renamed = replace(photos, classes=tuple(f"new {name}" for name in photos.classes))
+    assert decided(starting_model(renamed, *start, size=224), renamed) == (0.3, False)
+
+
+@pytest.mark.parametrize(("weights", "share"), [("yolov4-tiny.weights", 0.3), ("yolov4-tiny.conv.29", 1)])
+def test_weights_that_know_people_still_learn_one_street(weights, share):
+    model = starting_model(street(), "yolov4-tiny", real(f"weights/{weights}"), size="256x192")
+    trainer = Trainer(model, street(), Settings(freeze_backbone=None), device="cpu")
+    assert (trainer.settings.pretrained_rate, trainer.settings.freeze_backbone) == (share, False)
+    assert not [note for note in trainer.notes if "no anchor" in note]  # most of them fit the unused anchor best
+
+
+def test_agreement_is_the_mean_cosine_between_the_groups_gradients():
+    model, sample = load(NANO), SHAPES["train"][:3]
+    loss, gradients = make_loss(model, Settings()), []
+    kernels = [parameter for parameter in model.backbone.parameters() if parameter.ndim == 4]
+    for example in sample:
+        images, targets = collate([example.sample()])
+        terms = loss(model(images), targets)
+        gradients.append(torch.autograd.grad(terms.iou + terms.obj, kernels))
+    pairs = [(0, 1), (0, 2), (1, 2)]
+    cosines = [
+        np.mean([torch.cosine_similarity(each[a].flatten(), each[b].flatten(), 0) for a, b in pairs])
+        for each in zip(*gradients, strict=True)
+    ]
+    assert agreement(model, sample, loss) == pytest.approx(np.median(cosines), abs=1e-4)
+    assert agreement(model, sample[:1] * 3, loss) == pytest.approx(1, abs=1e-4)
+    assert all(parameter.grad is None for parameter in model.parameters())
+
+
+def test_heads_keep_their_assignment_rule_from_file_to_file(tmp_path):
+    def rule(weights, model=None, **settings):
+        start = starting_model(SMALL, model, weights, size="96x64")
+        trainer = Trainer(start, SMALL, Settings(**settings), device="cpu")
+        save(trainer.model, tmp_path / "next")
+        return trainer.learner.loss.recipe.anchor_iou
+
+    released = real("weights/yolov4-tiny.weights")
+    assert rule(released, "yolov4-tiny") == rule(tmp_path / "next") == 1  # yolov4-tiny.cfg has no iou_thresh
+    write_darknet(load(tmp_path / "next"), tmp_path / "own.weights")
+    assert rule(tmp_path / "own.weights", tmp_path / "own.cfg") == 1
+    assert rule(released, "yolov4-tiny", recipe=replace(DARKNET, anchor_iou=0.4)) == rule(tmp_path / "next") == 0.4
+    assert rule(real("weights/yolov4-tiny.conv.29"), "yolov4-tiny") == rule(tmp_path / "next") == 0.213
+
+
+@pytest.mark.parametrize("optimiser", ["adamw", "sgd", "muon"])
+@pytest.mark.parametrize("recipe", [None, "dfl"])
+def test_a_kept_row_moves_as_a_trained_layer_does_and_a_new_row_at_the_full_rate(tmp_path, recipe, optimiser):
+    first = Trainer(starting_model(SMALL, "yolov4-lite", size="96x64", recipe=recipe), SMALL, Settings(), device="cpu")
+    first.fit(2)
+    save(first.model, tmp_path / "first")
+    data, steps = replace(SMALL, classes=("new", *SMALL.classes[1:])), {}
+    for share in (0.1, 1):
+        model = starting_model(data, weights=tmp_path / "first")
+        before = copy.deepcopy(model.predictors()[-1].conv.weight.detach())
+        settings = Settings(epochs=1, optimiser=optimiser, pretrained_rate=share, schedule="constant", lr=0.01)
+        Trainer(model, data, settings, tmp_path / str(share), device="cpu").fit(0)
+        resumed = Trainer.resume(tmp_path / str(share), data, device="cpu")
+        resumed.fit(1)
+        steps[share] = (resumed.learner.model.predictors()[-1].conv.weight.detach() - before).flatten(1)
+    shares = torch.full((len(before), 1), 0.1)
+    shares[[0] if recipe else [5, 16, 27]] = 1
+    assert steps[1].abs().amax(1).min() > 1e-6
+    torch.testing.assert_close(steps[0.1], shares * steps[1], atol=1e-7, rtol=1e-3)
 
 
 def with_boxes(*sizes):
@@ -176,4 +245,4 @@ def test_a_fresh_network_is_pytorchs_own_and_untrained(name):
     expected = checkpoint.from_spec(named_spec(name, 2))
     torch.testing.assert_close(fresh_network(expected.spec, 3).state_dict(), expected.state_dict(), atol=0, rtol=0)
     expected(torch.rand(2, 3, 32, 32))
-    assert not trained_parameters(expected)
+    assert not any(find_pretrained(expected))

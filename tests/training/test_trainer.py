@@ -56,7 +56,8 @@ def test_the_run_folder(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("stop", "settings"), [(0, {}), (3, {"optimiser": "sgd"}), (4, {"multi_scale": True, "subdivisions": 2})]
+    ("stop", "settings"),
+    [(0, {}), (2, {"optimiser": "adamw"}), (3, {"optimiser": "sgd"}), (4, {"multi_scale": True, "subdivisions": 2})],
 )
 def test_resuming_gives_the_same_bits(tmp_path, stop, settings):
     whole = trainer(**settings)
@@ -181,3 +182,20 @@ def test_on_a_gpu_every_updates_loss_is_logged():
     run = trainer(options={"device": "cuda"}, epochs=1, batch=1)
     run.fit(9)
     assert len(run.log.rows) == 9 and not run.log.queue.waiting
+
+
+@pytest.mark.parametrize("has_it", [False, True])
+def test_bfloat16_is_chosen_only_where_the_processor_has_it_and_a_run_keeps_its_choice(has_it, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_it)
+    trainer(tmp_path).fit(0)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: not has_it)
+    resumed = Trainer.resume(tmp_path, DATA, device="cpu")
+    assert resumed.learner.precision.name == ("bfloat16" if has_it else "float32")
+    assert any("--no-mixed-precision" in note for note in resumed.notes) == has_it
+    assert not Trainer.resume(tmp_path, DATA, device="cpu", mixed_precision=False).learner.precision.mixed
+
+
+def test_muon_is_for_a_small_model_from_scratch():
+    tuned = Trainer(starting_model(DATA, weights=NANO), DATA, device="cpu")
+    runs = trainer(), trainer(model="yolov4-tiny"), tuned
+    assert [run.settings.optimiser for run in runs] == ["muon", "adamw", "adamw"]

@@ -100,7 +100,8 @@ def _require_same_options(state: RunState, request: Request, out: Path) -> None:
         elif value and state.origin[name] != origin[name]:
             changed[name] = value
     flags = [f"--{FLAGS.get(name, name).replace('_', '-')} {value}" for name, value in changed.items()]
-    require(not flags, f"{out} was not started with {', '.join(flags)}; only --{', --'.join(CHANGEABLE)} can change")
+    changeable = ", ".join(f"--{name.replace('_', '-')}" for name in CHANGEABLE)
+    require(not flags, f"{out} was not started with {', '.join(flags)}; only {changeable} can change")
 
 
 def _resume(data: Dataset, out: Path, request: Request, state: RunState, **options: Any) -> Trainer:
@@ -121,7 +122,8 @@ def _fit(trainer: Trainer, folder: RunFolder, as_json: bool) -> None:
     trainer.notes.clear()
     note(
         f"Training on {len(data['train'])} images of {data.name} at {spec.size}, on {where}: "
-        f"the {spec.decoding.kind} recipe, {trainer.settings.epochs} epochs of {trainer.plan.per_epoch} updates"
+        f"the {spec.decoding.kind} recipe, {trainer.settings.optimiser} in {trainer.learner.precision.name}, "
+        f"{trainer.settings.epochs} epochs of {trainer.plan.per_epoch} updates"
     )
     tune_for_training(one_size=not trainer.settings.multi_scale)
     try:

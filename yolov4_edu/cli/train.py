@@ -40,7 +40,9 @@ def train(
     patience: Annotated[int | None, _setting("Stop after this many epochs without a better AP.", "never")] = None,
     batch: Annotated[int | None, _setting("Images to an update.", 8)] = None,
     subdivisions: Annotated[int | None, _setting("Passes to an update; saves memory.", 1)] = None,
-    optimiser: Annotated[str | None, _setting("adamw or sgd.", "adamw")] = None,
+    optimiser: Annotated[
+        str | None, _setting("muon, adamw or sgd.", "muon for a small model from scratch, else adamw")
+    ] = None,
     lr: Annotated[float | None, _setting("The peak learning rate.", "by the model's size")] = None,
     pretrained_rate: Annotated[
         float | None, _setting("Its share for trained layers.", "by how they suit the data")
@@ -62,7 +64,7 @@ def train(
     freeze_backbone: Annotated[
         bool | None, _setting("Train only neck and heads.", "on a CPU, if --weights suit the data")
     ] = None,
-    mixed_precision: Annotated[bool | None, _setting("Compute in 16 bits.", "on CUDA")] = None,
+    mixed_precision: Annotated[bool | None, _setting("Compute in 16 bits.", "where it is faster")] = None,
     trick: Annotated[list[str] | None, Option(help="mixup, sat, dropblock, cmbn; give it again for another.")] = None,
     attention: Annotated[str | None, _setting("sam puts modified SAM before each head.", "none")] = None,
     activation: Annotated[str | None, _setting("The backbone's: mish, leaky, relu, swish...", "the model's")] = None,
@@ -74,7 +76,7 @@ def train(
     compile: Compile = False,
     as_json: Json = False,
 ) -> None:
-    """Train a detector. After each epoch it writes last.safetensors, best.safetensors, metrics.csv and curves.png."""
+    """Train a detector. As it goes, it writes last.safetensors, best.safetensors, metrics.csv and curves.png."""
     from yolov4_edu.cli.runs import Request, run
 
     request = Request(

@@ -6,16 +6,17 @@ from pathlib import Path
 
 import torch
 
-from yolov4_edu.darknet.cfg import read_cfg
+from yolov4_edu.darknet.cfg import parse_cfg, read_cfg
 from yolov4_edu.darknet.network import build_from_cfg
 from yolov4_edu.darknet.weights import count_floats, load_weights, stored_floats
 from yolov4_edu.data.downloads import cfg_beside
 from yolov4_edu.data.names import COCO_CLASSES, read_names
 from yolov4_edu.errors import InputError, require
 from yolov4_edu.files import PathLike
-from yolov4_edu.network import Network, build
+from yolov4_edu.network import Network, Spec, build
 
 Names = PathLike | Sequence[str]
+YOLOV4_ANCHOR_IOU = 0.213
 EXPORTED = "# Written by yolov4-edu export, with the .weights and .names files of the same name."
 
 
@@ -50,6 +51,13 @@ def class_names(names: Names | None, count: int, weights: PathLike) -> tuple[str
     return classes
 
 
+def cfg_anchor_iou(spec: Spec) -> float:
+    """The `iou_thresh` with which darknet trains a model. At 1, its default, only the best anchor learns."""
+    if spec.architecture.family == "cfg":
+        return next(part for part in parse_cfg(spec.architecture.cfg) if part.kind == "yolo").number("iou_thresh", 1)
+    return 1.0 if spec.architecture.family == "tiny" else YOLOV4_ANCHOR_IOU
+
+
 def load_darknet(weights: PathLike, cfg: PathLike | None = None, names: Names | None = None) -> Network:
     """A whole darknet model. `names` is a list or a `.names` file; 80 classes are COCO's by default."""
     if cfg is None and is_exported(own_cfg := Path(weights).with_suffix(".cfg")):
@@ -58,6 +66,7 @@ def load_darknet(weights: PathLike, cfg: PathLike | None = None, names: Names | 
     cfg = cfg or cfg_beside(weights)
     model = build(recognise(weights)) if cfg is None else build_from_cfg(read_cfg(cfg), source=str(cfg))
     load_weights(model, weights)
+    model.anchor_iou = cfg_anchor_iou(model.spec)
     if classes := class_names(names, len(model.spec.classes), weights):
         model.spec = replace(model.spec, classes=classes)
     return model

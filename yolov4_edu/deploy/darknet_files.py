@@ -10,7 +10,7 @@ import torch
 
 from yolov4_edu.darknet import load_darknet, parse_cfg, save_weights
 from yolov4_edu.darknet.listing import list_layers
-from yolov4_edu.darknet.official import EXPORTED
+from yolov4_edu.darknet.official import EXPORTED, YOLOV4_ANCHOR_IOU
 from yolov4_edu.errors import InputError, require
 from yolov4_edu.files import PathLike, write_whole
 from yolov4_edu.network import Network, Scale, Spec
@@ -42,8 +42,8 @@ def _yolo_options(spec: Spec, scale: Scale) -> Mapping[str, object]:
     }
 
 
-def cfg_text(spec: Spec) -> str:
-    """The cfg of a model, with its present size, classes and anchors."""
+def cfg_text(spec: Spec, anchor_iou: float | None = None) -> str:
+    """The cfg of a model, with its present size, classes and anchors, and the `anchor_iou` that trained it."""
     sections = _sections(spec)
     width, height = spec.size
     sections[0][1].update(width=width, height=height, channels=3, letter_box=int(spec.resize == "letterbox"))
@@ -53,7 +53,7 @@ def cfg_text(spec: Spec) -> str:
         predictor["filters"] = len(scale.mask) * (5 + len(spec.classes))
         if spec.decoding.kind == "scaled":
             predictor["activation"] = "logistic"  # with new_coords=1, [yolo] applies no sigmoid itself
-        yolo.update(_yolo_options(spec, scale))
+        yolo.update(_yolo_options(spec, scale), iou_thresh=anchor_iou or YOLOV4_ANCHOR_IOU)
     blocks = [[f"[{kind}]", *(f"{key}={value}" for key, value in options.items())] for kind, options in sections]
     return "\n\n".join([EXPORTED, *map("\n".join, blocks)]) + "\n"
 
@@ -91,7 +91,7 @@ def write_darknet(model: Network, path: PathLike, *, size: SizeLike | None = Non
     with tempfile.TemporaryDirectory() as folder:
         cfg, names, weights = drafts = darknet_paths(Path(folder, "model.weights"))
         save_weights(model, weights)
-        cfg.write_bytes(cfg_text(spec).encode())
+        cfg.write_bytes(cfg_text(spec, model.anchor_iou).encode())
         names.write_bytes("".join(f"{name}\n" for name in spec.classes).encode(errors="replace"))
         changed = "this model's layers or numbers are not ones that a cfg can describe; export it as ONNX"
         require(_computes_the_same(model, weights), changed)

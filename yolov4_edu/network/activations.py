@@ -17,7 +17,8 @@ def _gate(sigmoid: Tensor) -> Tensor:
 
 
 def _mish(x: Tensor) -> Tensor:
-    return _gate(x.sigmoid()).mul_(x)
+    wide = x.float()  # bfloat16 has too few digits for the steps in between
+    return _gate(wide.sigmoid()).mul_(wide).to(x.dtype)
 
 
 class _MishFromSigmoid(torch.autograd.Function):
@@ -29,7 +30,7 @@ class _MishFromSigmoid(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        (x,) = ctx.saved_tensors
+        x = ctx.saved_tensors[0].float()
         sigmoid = x.sigmoid()
         gate = _gate(sigmoid)
         return (1 - gate * gate).mul_(sigmoid).mul_(x).add_(gate).mul_(gradient)  # gate + x·σ·(1 − gate²)
@@ -39,7 +40,7 @@ class Mish(nn.Mish):
     """x·tanh(softplus(x)), as `nn.Mish`. On a CPU, one sigmoid is faster than exp, log and tanh, in ONNX too."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if input.is_cpu and input.dtype == torch.float32:
+        if input.is_cpu and input.dtype in (torch.float32, torch.bfloat16):
             return _MishFromSigmoid.apply(input) if torch.is_grad_enabled() else _mish(input)
         return super().forward(input)
 

@@ -75,6 +75,7 @@ class Network(nn.Module):
         self.spec = spec
         self.darknet_header: bytes | None = None  # of the .weights file it came from, so saving gives the same bytes
         self.folded = False  # its batch norms are gone, so it is for running only
+        self.anchor_iou: float | None = None  # darknet's `iou_thresh` that trained its heads, where that is known
         self.seen: frozenset[str] = frozenset()  # the digests of the pictures that a `Trainer` has trained it on
 
     def check(self, images: Tensor) -> None:

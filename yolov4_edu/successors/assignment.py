@@ -73,7 +73,7 @@ def lowest(cost: Tensor, counts: Tensor | int, most: int) -> Tensor:
 
 def one_object_each(chosen: Tensor, cost: Tensor) -> Tensor:
     """A point that several objects have chosen goes to the one with the lowest cost. All three are (M, N)."""
-    winner = cost.masked_fill(~chosen, torch.inf).argmin(0)  # (N,)
+    winner = cost.masked_fill(~chosen, torch.inf).min(0).indices  # (N,)
     return chosen & (winner == torch.arange(len(chosen), device=chosen.device)[:, None])
 
 

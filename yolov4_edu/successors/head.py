@@ -32,12 +32,6 @@ class Predictor(Conv):
         assert self.conv.bias is not None
         self.conv.bias.copy_(torch.tensor(self.prior))
 
-    def has_learnt(self) -> bool:
-        """Whether training has moved the bias of every class, or any of a box's."""
-        assert self.conv.bias is not None
-        moved = self.conv.bias != self.conv.bias.new_tensor(self.prior)
-        return bool(moved.all() if self.classes else moved.any())
-
 
 def branch(c_in: int, hidden: int, activation: str, predictor: Predictor) -> nn.Sequential:
     """Two 3×3 convolutions, and then the predictor."""

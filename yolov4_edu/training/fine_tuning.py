@@ -4,89 +4,76 @@ The full rate undoes good weights within a few updates. A gentle rate keeps bad 
 from scratch. `docs/results.md` has the runs behind the numbers here.
 """
 
-from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import replace
-from typing import NamedTuple
 
-import numpy as np
-import torch
-from torch import Tensor, nn
-
-from yolov4_edu.data import COCO_CLASSES, Dataset, Example
-from yolov4_edu.data.dataset import has_objects
+from yolov4_edu.data import COCO_CLASSES, Dataset
 from yolov4_edu.data.names import match_classes
-from yolov4_edu.inference.evaluation import find_objects, score_found
-from yolov4_edu.network import Network
-from yolov4_edu.training.pretrained import knows_boxes, knows_classes, trained_parameters
+from yolov4_edu.network import Decoding, Network
+from yolov4_edu.training.coverage import coverage
+from yolov4_edu.training.losses import make_loss
+from yolov4_edu.training.pretrained import find_pretrained, has_trained_heads, trained_rows
+from yolov4_edu.training.recipes import DARKNET, RECIPES
 from yolov4_edu.training.settings import GENTLE, Settings
+from yolov4_edu.training.trial import agreement, backbone_norms, sample_of, try_out
 
-MODERATE = 0.3  # the share of the rate for features that fit the pictures, but have a new task to learn
-SAMPLE = 32  # training pictures to try the weights on
-GOOD_AP50 = 0.15  # on those pictures
-SMALL_DRIFT = 0.2  # in nats
+MODERATE = 0.3  # the share of the rate for features that fit the pictures, but have something to learn
+GOOD_AP50 = 0.15
+NOISE = 0.25  # an `agreement` below this is no reason to change the backbone
 LONG_TRAINED = 500_500  # yolov4.cfg's updates, for weights that do not say how many they have had
 OUTGROWN = "this run is at least as long as all their training so far"
 
 
-class Trial(NamedTuple):
-    """A model on a sample of the training pictures."""
-
-    ap50: float
-    drift: float  # how far the backbone's activations are from the statistics that its batch norms have stored
-
-
-def _backbone_norms(model: Network) -> list[nn.BatchNorm2d]:
-    return [module for module in model.backbone.modules() if isinstance(module, nn.BatchNorm2d)]
+def with_own_recipe(settings: Settings, model: Network) -> Settings:
+    """`settings` with the assignment rule that the model's heads were trained by, unless they name a recipe."""
+    if settings.recipe or model.anchor_iou is None or model.spec.decoding.kind != DARKNET.decoding:
+        return settings
+    return replace(settings, recipe=replace(DARKNET, anchor_iou=model.anchor_iou))
 
 
-def try_out(model: Network, examples: Sequence[Example]) -> Trial:
-    """Run `model` on some examples from all through the list, and leave it as it is."""
-    labelled = [example for example in examples if has_objects([example])]
-    sample = labelled[:: max(1, len(labelled) // SAMPLE)][:SAMPLE]
-    moments: dict[nn.Module, list[Tensor]] = {norm: [] for norm in _backbone_norms(model)}
+def decoding_for(model: Network, settings: Settings, data: Dataset) -> Decoding:
+    """The model's decoding, less any anchor that no head has. yolov4-tiny lists one, for the smallest objects.
 
-    def record(norm: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        moments[norm].append(torch.stack([inputs[0].mean((0, 2, 3)), inputs[0].square().mean((0, 2, 3))]))
-
-    with ExitStack() as hooks:
-        for norm in moments:
-            hooks.enter_context(norm.register_forward_pre_hook(record))
-        found = find_objects(model, sample, fast=False, score=0.02)
-    used = [norm for norm in _backbone_norms(model) if moments[norm]]
-    drifts = [_divergence(norm, *torch.stack(moments[norm]).mean(0)) for norm in used]
-    return Trial(score_found(found, sample, model.spec.classes).figures["AP50"], float(np.mean(drifts or [np.inf])))
-
-
-def _divergence(norm: nn.BatchNorm2d, mean: Tensor, square: Tensor) -> float:
-    """The median channel's KL divergence from the normal distribution that `norm` expects."""
-    assert norm.running_mean is not None and norm.running_var is not None
-    expected = norm.running_var + norm.eps
-    ratio = ((square - mean.square()).clamp(min=0) + norm.eps) / expected
-    return float((((mean - norm.running_mean).square() / expected + ratio - 1 - ratio.log()) / 2).median())
+    An object that fits that anchor best may get no other, and is then never learnt. Trained heads that are only to
+    be protected go on ignoring such objects, unless those are most of the labels.
+    """
+    decoding = model.spec.decoding
+    used = sorted({index for scale in decoding.scales for index in scale.mask})
+    if len(used) >= len(decoding.anchors):
+        return decoding
+    if has_trained_heads(model) and (settings.pretrained_rate or 0) <= GENTLE:
+        labels, too_small, unmatched = coverage(data["train"], model.spec, settings.recipe or RECIPES[decoding.kind])
+        if 2 * (too_small + unmatched) <= labels:
+            return decoding
+    scales = tuple(replace(scale, mask=tuple(map(used.index, scale.mask))) for scale in decoding.scales)
+    return replace(decoding, anchors=tuple(decoding.anchors[index] for index in used), scales=scales)
 
 
 def experience(model: Network) -> int:
     """How many mini-batches the backbone has been trained on, or 0 if its file did not say."""
-    return max((int(norm.get_buffer("num_batches_tracked")) for norm in _backbone_norms(model)), default=0)
+    return max((int(norm.get_buffer("num_batches_tracked")) for norm in backbone_norms(model)), default=0)
 
 
-def choose_share(model: Network, data: Dataset) -> tuple[float, str]:
+def choose_share(model: Network, data: Dataset, settings: Settings) -> tuple[float, str]:
     """The share of the rate that `model`'s trained layers should get on `data`, and the reason."""
-    trial = try_out(model, data["train"])
-    if any(knows_boxes(predictor, len(data.classes)) for predictor in model.predictors()):
-        suits = trial.ap50 >= GOOD_AP50
-        evidence = f"they have an AP50 of {'' if suits else 'only '}{trial.ap50:.2f} on some training pictures"
-    else:  # the released files without heads were trained on COCO
-        from_coco = sum(label >= 0 for label in match_classes(data.classes, COCO_CLASSES))
-        suits = 2 * from_coco > len(data.classes) and trial.drift < SMALL_DRIFT
-        evidence = "the data is like COCO" if suits else "they have not been trained on data like this"
-    return GENTLE if suits else MODERATE if trial.drift < SMALL_DRIFT else 1.0, evidence
+    sample = sample_of(data["train"])
+    trial = try_out(model, sample)
+    heads, score = has_trained_heads(model), f"an AP50 of {trial.ap50:.2f} on some training pictures"
+    if heads and trial.ap50 >= GOOD_AP50:
+        if agreement(model, sample, make_loss(model, settings)) < NOISE:
+            return GENTLE, f"they have {score}, and those do not agree on a change"
+        return MODERATE, f"they have {score}, but those agree on how they should change"
+    if trial.drift > trial.variety:
+        return 1.0, "the pictures differ more from those that they know than from each other"
+    if heads:
+        return MODERATE, f"they know such pictures, but have only {score}"
+    if 2 * sum(label >= 0 for label in match_classes(data.classes, COCO_CLASSES)) > len(data.classes):
+        return GENTLE, "they know such pictures, and most classes are COCO's"  # the released files learnt COCO
+    return MODERATE, "they know such pictures, but at least half of the classes are not COCO's"
 
 
 def fitted_to_weights(settings: Settings, model: Network, data: Dataset, updates: int) -> tuple[Settings, list[str]]:
     """`settings` with `pretrained_rate` and `freeze_backbone` decided, and the lines that tell the user how."""
-    trained = trained_parameters(model)
+    trained = find_pretrained(model).whole
     names = {parameter: name for name, parameter in model.named_parameters()}
     backbone_trained = all(names[parameter] in trained for parameter in model.backbone.parameters())
     share, freeze, notes = settings.pretrained_rate, settings.freeze_backbone, []
@@ -95,8 +82,12 @@ def fitted_to_weights(settings: Settings, model: Network, data: Dataset, updates
     if not trained:
         return replace(settings, pretrained_rate=1.0 if share is None else share, freeze_backbone=bool(freeze)), notes
     outgrown = 0 < experience(model) <= updates * settings.subdivisions
-    chosen, reason = (1.0, OUTGROWN) if outgrown else choose_share(model, data)
-    if share is None and settings.lr and all(knows_classes(head, len(data.classes)) for head in model.predictors()):
+    chosen, reason = (1.0, OUTGROWN) if outgrown else choose_share(model, data, settings)
+    if (
+        share is None
+        and settings.lr
+        and all(trained_rows(head, len(data.classes)).all() for head in model.predictors())
+    ):
         share = 1.0  # no fresh head needs a higher rate, so the one that was given is meant for the trained layers
         notes.append(f"The trained layers learn at the rate that was given, {settings.lr:g}")
     elif share is None:
@@ -107,6 +98,6 @@ def fitted_to_weights(settings: Settings, model: Network, data: Dataset, updates
         notes += ["The backbone is frozen, to save time on a CPU; --no-freeze-backbone trains it too"] * freeze
     if not (outgrown or freeze):  # for a later stage to judge by: only training that suits this data counts
         earlier = (experience(model) or LONG_TRAINED) if chosen == GENTLE else 0
-        for norm in _backbone_norms(model):
+        for norm in backbone_norms(model):
             norm.get_buffer("num_batches_tracked").fill_(earlier)
     return replace(settings, pretrained_rate=share, freeze_backbone=freeze), notes

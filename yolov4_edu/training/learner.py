@@ -1,6 +1,6 @@
 """One update: forward, loss, backward, step. The trainer's loop is this, repeated, with bookkeeping around it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -13,8 +13,8 @@ from yolov4_edu.training.ema import ModelEMA
 from yolov4_edu.training.hooks import Hooks, Trick
 from yolov4_edu.training.loss import Terms
 from yolov4_edu.training.losses import Loss, make_loss
-from yolov4_edu.training.optimiser import choose_trainable, make_optimiser, settled_parts
-from yolov4_edu.training.pretrained import trained_parameters
+from yolov4_edu.training.optimiser import choose_trainable, make_optimiser, settled_parts, slowed_rows
+from yolov4_edu.training.pretrained import Pretrained, find_pretrained
 from yolov4_edu.training.runtime.distributed import World, accumulating
 from yolov4_edu.training.runtime.precision import Precision
 from yolov4_edu.training.settings import Settings
@@ -23,7 +23,7 @@ from yolov4_edu.training.settings import Settings
 class Learner:
     """A model with its loss, optimiser, schedule and moving average, for a run of `updates` updates.
 
-    `pretrained` names the parameters that came trained. By default they are told by their values.
+    `pretrained` says what came trained. By default that is told by the parameters' values.
     """
 
     def __init__(
@@ -35,7 +35,7 @@ class Learner:
         loss: Loss | None = None,
         tricks: Sequence[Trick] = (),
         compile: bool = False,
-        pretrained: Collection[str] | None = None,
+        pretrained: Pretrained | None = None,
     ) -> None:
         require_unfolded(model)
         if compile:
@@ -43,9 +43,9 @@ class Learner:
         self.done = 0  # updates
         self.device = torch.device(device)
         self.model = model.to(self.device, memory_format=memory_format(self.device))  # type: ignore[call-overload]
-        self.pretrained = trained_parameters(model) if pretrained is None else frozenset(pretrained)
+        self.pretrained = pretrained or find_pretrained(model)
         trainable = choose_trainable(model, bool(settings.freeze_backbone))
-        self.settings = settings.resolved(trainable, updates)
+        self.settings = settings.resolved(trainable, updates, from_scratch=not self.pretrained.whole)
         self.schedule = settings.make_schedule(updates)
         self.ema = ModelEMA(model, settings.ema)
         self.loss = loss or make_loss(model, settings)
@@ -56,9 +56,10 @@ class Learner:
         self.world = World.current()
         self.parallel = self.world.wrap(model, self.device)  # the model itself, unless torchrun started several
         self.network = torch.compile(self.parallel) if compile else self.parallel
-        self.settled = settled_parts(model, self.pretrained) if settings.freeze_backbone else []
-        self.optimiser = make_optimiser(model, self.settings, self.pretrained)
+        self.settled = settled_parts(model, self.pretrained.whole) if settings.freeze_backbone else []
         self.precision = Precision(self.device, settings.mixed_precision)
+        self.optimiser = make_optimiser(model, self.settings, self.pretrained.whole, self.precision.for_muon)
+        self.trained_rows = self.pretrained.masks(model)
         self.scaler = self.precision.make_scaler()
 
     @property
@@ -85,7 +86,8 @@ class Learner:
                 logged.append(share * torch.stack(terms).detach())
             self.scaler.unscale_(self.optimiser)
             nn.utils.clip_grad_norm_(self.model.parameters(), self.settings.max_grad_norm)
-            self.scaler.step(self.optimiser)  # `optimiser.step()`, skipped if float16 overflowed
+            with slowed_rows(self.trained_rows, self.settings.pretrained_rate or 0):
+                self.scaler.step(self.optimiser)  # `optimiser.step()`, skipped if float16 overflowed
             self.scaler.update()
             self.ema.update(self.model, self.done)
         return Terms(*torch.stack(logged).sum(0))

@@ -1,5 +1,6 @@
 """What is checked and decided before a run's first update, so that a run that cannot work is refused at once."""
 
+from dataclasses import replace
 from typing import cast
 
 import torch
@@ -13,11 +14,12 @@ from yolov4_edu.inference.evaluation import limit_notes
 from yolov4_edu.network.base import Network, require_unfolded
 from yolov4_edu.training.assignment import assign
 from yolov4_edu.training.coverage import check_coverage
-from yolov4_edu.training.fine_tuning import fitted_to_weights
+from yolov4_edu.training.fine_tuning import decoding_for, fitted_to_weights, with_own_recipe
 from yolov4_edu.training.loss import YoloLoss
 from yolov4_edu.training.losses import Loss, make_loss
 from yolov4_edu.training.plan import Plan
 from yolov4_edu.training.runtime.distributed import World
+from yolov4_edu.training.runtime.precision import is_faster_in_16_bits
 from yolov4_edu.training.runtime.run_folder import RunFolder
 from yolov4_edu.training.settings import Settings
 
@@ -47,16 +49,23 @@ def preflight(
     if out is not None:
         RunFolder(out).require_unused()
         require_as_described(model)
-    loss = loss or make_loss(model, settings)
-    known_assignment = isinstance(loss, YoloLoss) and loss.assigner is assign and loss.second_stage is None
-    notes = check_coverage(data, model.spec, cast(YoloLoss, loss).recipe if known_assignment else None)
-    notes += limit_notes(data["val"]) + _validation_notes(model, data)
+    if loss is None:
+        settings = with_own_recipe(settings, model)
+        make_loss(model, settings)  # it refuses a recipe for another decoding
+    if settings.mixed_precision is None:
+        settings = replace(settings, mixed_precision=is_faster_in_16_bits(device))
+    notes = limit_notes(data["val"]) + _validation_notes(model, data)
     plan = Plan(len(data["train"]), model.spec, settings)
     if settings.augment.mosaic and settings.mosaic_until and plan.mosaic_updates <= 0:
         notes.append(f"There is no mosaic in a run of {settings.epochs_without_mosaic} epochs or fewer (--mosaic)")
     settings, decided = fitted_to_weights(settings, model.to(device), data, plan.updates)
     # All processes take the main one's decision, and all have seen the folder unused before it is written.
-    return World.current().all_gather([settings])[0], notes + decided
+    settings = World.current().all_gather([settings])[0]
+    model.spec = replace(model.spec, decoding=decoding_for(model, settings, data))
+    loss = loss or make_loss(model, settings)
+    known_assignment = isinstance(loss, YoloLoss) and loss.assigner is assign and loss.second_stage is None
+    unlearnt = check_coverage(data, model.spec, cast(YoloLoss, loss).recipe if known_assignment else None)
+    return settings, unlearnt + notes + decided
 
 
 def require_enough_images(plan: Plan) -> None:

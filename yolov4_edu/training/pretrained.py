@@ -1,9 +1,10 @@
 """Which of a model's layers have been trained. Their values tell, so it does not matter how the model was made."""
 
 import math
+from typing import NamedTuple
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from yolov4_edu.network import Conv, Network
 from yolov4_edu.successors.head import Predictor
@@ -14,29 +15,53 @@ def is_trained(block: Conv) -> bool:
     return isinstance(block.norm, nn.BatchNorm2d | nn.SyncBatchNorm) and bool(block.norm.bias.any())
 
 
-def knows_boxes(predictor: Conv, classes: int) -> bool:
-    """Whether a head's last convolution has learnt where objects are. `set_prior` leaves those biases at 0."""
+def trained_rows(predictor: Conv, classes: int) -> Tensor:
+    """Which output channels of a head's last convolution have learnt, as a mask. The others still have the prior."""
     bias = predictor.conv.bias
+    if bias is None:
+        return torch.full((predictor.conv.out_channels,), is_trained(predictor), device="cpu")
     if isinstance(predictor, Predictor):
-        return not predictor.classes and predictor.has_learnt()
-    return is_trained(predictor) if bias is None else bool(bias.view(-1, 5 + classes)[:, :4].any())
+        moved = bias.detach().cpu() != torch.tensor(predictor.prior, device="cpu")
+        return moved if predictor.classes else moved.any().expand_as(moved)
+    slots = bias.detach().cpu().view(-1, 5 + classes)  # (A, 5+K)
+    knows_boxes = slots[:, :4].any().expand(5)  # `set_prior` leaves these at 0
+    knows_class = (slots[:, 5:] != -math.log(classes)).any(0)  # (K,)
+    return (torch.cat([knows_boxes, knows_class]) & knows_boxes[0]).repeat(len(slots))
 
 
-def knows_classes(predictor: Conv, classes: int) -> bool:
-    """Whether it has also learnt every class: none still has `set_prior`'s bias for all its anchors."""
-    if isinstance(predictor, Predictor):
-        return predictor.has_learnt()
-    bias = predictor.conv.bias
-    fresh = bias is not None and bool((bias.view(-1, 5 + classes)[:, 5:] == -math.log(classes)).all(0).any())
-    return knows_boxes(predictor, classes) and not fresh
+def has_trained_heads(model: Network) -> bool:
+    """Whether any of its heads has learnt where objects are."""
+    return any(trained_rows(predictor, len(model.spec.classes)).any() for predictor in model.predictors())
 
 
-@torch.no_grad()
-def trained_parameters(model: Network) -> frozenset[str]:
-    """The names of the parameters that hold what was learnt before."""
-    classes, predictors = len(model.spec.classes), model.predictors()
-    names: set[str] = set()
+class Pretrained(NamedTuple):
+    """What holds knowledge from earlier training, by the parameters' names."""
+
+    whole: frozenset[str]
+    rows: dict[str, list[int]]  # of the parameters that also have rows for new classes
+
+    def masks(self, model: Network) -> dict[Tensor, Tensor]:
+        """Each parameter that `rows` names, with a mask of its shape that is true in those rows."""
+        masks: dict[Tensor, Tensor] = {}
+        for name, rows in self.rows.items():
+            parameter = model.get_parameter(name)
+            masks[parameter] = torch.zeros_like(parameter, dtype=torch.bool)
+            masks[parameter][rows] = True
+        return masks
+
+
+def find_pretrained(model: Network) -> Pretrained:
+    """The parameters of `model` that have been trained, and the trained rows of those that have been so in part."""
+    predictors = model.predictors()
+    whole: set[str] = set()
+    rows: dict[str, list[int]] = {}
     for prefix, block in model.named_modules():
-        if isinstance(block, Conv) and (knows_classes(block, classes) if block in predictors else is_trained(block)):
-            names |= {name for name, _ in block.named_parameters(prefix)}
-    return frozenset(names)
+        if not isinstance(block, Conv):
+            continue
+        names = [name for name, _ in block.named_parameters(prefix)]
+        trained = trained_rows(block, len(model.spec.classes)).tolist() if block in predictors else [is_trained(block)]
+        if all(trained):
+            whole.update(names)
+        elif any(trained):
+            rows |= {name: [row for row, learnt in enumerate(trained) if learnt] for name in names}
+    return Pretrained(frozenset(whole), rows)

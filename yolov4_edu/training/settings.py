@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from yolov4_edu.data import Augment
 from yolov4_edu.errors import require
@@ -12,9 +12,11 @@ from yolov4_edu.training.loss import OVERLAPS, Lambdas
 from yolov4_edu.training.recipes import Recipe
 from yolov4_edu.training.schedule import Policy, Schedule
 
+Optimiser = Literal["muon", "adamw", "sgd"]
 GENTLE = 0.03  # the share of the rate for trained layers that suit the data
 PLAIN_EPOCHS = 4
 MAX_RATE = 0.0025  # for AdamW. A higher one gains little on simple pictures, and is much worse on photographs
+SMALL_MODEL = 2_000_000  # parameters. On yolov4-tiny's 6 million, Muon's step costs a CPU as much as all the rest
 DECAY_EPOCHS = 13  # AdamW's decay alone shrinks a weight to 1/e in this many epochs at the peak rate
 
 
@@ -25,7 +27,7 @@ class Settings:
     epochs: int = 30
     batch: int = 8  # images to an update. In a short run, many small updates beat few large ones
     subdivisions: int = 1  # forward and backward passes to an update: less memory, but batch norm sees fewer images
-    optimiser: Literal["adamw", "sgd"] = "adamw"  # AdamW needs no retuning when the loss's scale changes
+    optimiser: Optimiser | None = None  # by default Muon for a small model from scratch, and otherwise AdamW
     lr: float | None = None  # the peak rate; by default it follows from the model's size, see `resolved`
     pretrained_rate: float | None = None  # its share for layers that came trained; by default, see fine_tuning.py
     weight_decay: float | None = None  # on kernels only, as in darknet; by default it follows from an epoch's length
@@ -35,7 +37,7 @@ class Settings:
     lr_floor: float = 0.01  # where the cosine ends, as a share of the peak
     max_grad_norm: float = 100.0  # one odd batch cannot throw the weights far
     ema: float = 0.9998  # the average's largest decay; 0 scores the raw weights
-    recipe: Recipe | None = None  # by default the one that goes with the model's decoding
+    recipe: Recipe | None = None  # by default the model's own
     lambdas: Lambdas = field(default_factory=Lambdas)
     box_loss: str = "ciou"  # or iou, giou, diou
     focal_gamma: float = 0.0
@@ -43,9 +45,10 @@ class Settings:
     augment: Augment = field(default_factory=Augment)
     mosaic_until: float = 0.8  # the share of the run with mosaic; the rest sees whole pictures, as validation does
     plain_epochs: int | None = None  # but at least this many last epochs have none; see `epochs_without_mosaic`
+    shrink: float = 2.0  # a larger picture is first shrunk to this many times the input size; 0 leaves it whole
     multi_scale: bool = False  # a new input size every 10 updates (like darknet's `random=1`; see plan.py)
     freeze_backbone: bool | None = False  # None freezes it on a CPU, if its weights suit the data
-    mixed_precision: bool | None = None  # by default on CUDA only
+    mixed_precision: bool | None = None  # by default wherever it is faster; see runtime/precision.py
     seed: int = 0
     patience: int | None = None  # end the run once this many epochs have passed without a better AP; 0 is never
 
@@ -60,8 +63,10 @@ class Settings:
         require((self.patience or 0) >= 0, f"patience is a number of epochs, not {self.patience}")
         require(self.subdivisions <= self.batch, f"a batch of {self.batch} has no {self.subdivisions} subdivisions")
         require(self.lr is None or 0 < self.lr < math.inf, f"the learning rate must be above 0, not {self.lr}")
+        require(self.shrink == 0 or 1 <= self.shrink < math.inf, f"shrink must be 0, or 1 and up, not {self.shrink}")
         require(self.seed >= 0 and self.focal_gamma >= 0, "the seed and the focal γ cannot be negative")
-        require(self.optimiser in ("adamw", "sgd"), f"unknown optimiser {self.optimiser!r}; choose adamw or sgd")
+        known = get_args(Optimiser)
+        require(self.optimiser in (None, *known), f"unknown optimiser {self.optimiser!r}; choose {', '.join(known)}")
         require(
             0 <= (self.weight_decay or 0) < math.inf, f"the weight decay must be 0 or more, not {self.weight_decay}"
         )
@@ -77,14 +82,16 @@ class Settings:
             return self.plain_epochs
         return PLAIN_EPOCHS if self.augment.mosaic == Augment.mosaic else 0
 
-    def resolved(self, parameters: int, updates: int) -> "Settings":
+    def resolved(self, parameters: int, updates: int, from_scratch: bool = True) -> "Settings":
         """These settings with the defaults filled in, for a run of `updates` that trains that many parameters.
 
         AdamW moves every weight by about the rate, so a layer twice as wide needs half of it, and has four times the
         parameters. Its decay multiplies each weight by 1 − rate·decay at every update, so a set with longer epochs
-        needs less, or the network forgets a picture before it comes round again. SGD takes yolov4.cfg's numbers.
+        needs less, or the network forgets a picture before it comes round again. Muon takes AdamW's numbers, and SGD
+        yolov4.cfg's.
         """
-        if self.optimiser == "adamw":
+        optimiser = self.optimiser or ("muon" if from_scratch and parameters <= SMALL_MODEL else "adamw")
+        if optimiser != "sgd":
             lr = self.lr or min(MAX_RATE, 5 / math.sqrt(parameters))
             decay = min(1.0, self.epochs / (lr * DECAY_EPOCHS * updates))
         else:
@@ -92,6 +99,7 @@ class Settings:
             decay = 5e-4
         return replace(
             self,
+            optimiser=optimiser,
             lr=lr,
             weight_decay=decay if self.weight_decay is None else self.weight_decay,
             pretrained_rate=GENTLE if self.pretrained_rate is None else self.pretrained_rate,

@@ -28,7 +28,7 @@ from yolov4_edu.training import transfer
 from yolov4_edu.training.anchors import box_sizes, kmeans_anchors, mean_best_iou
 from yolov4_edu.training.coverage import coverage
 from yolov4_edu.training.fresh import fresh_network
-from yolov4_edu.training.pretrained import knows_boxes
+from yolov4_edu.training.pretrained import has_trained_heads
 from yolov4_edu.training.recipes import RECIPES
 
 MAX_UNMATCHED = 0.25  # of the labels. With more, fresh heads get anchors of their own; see docs/results.md
@@ -137,9 +137,9 @@ def starting_model(
         say(transfer.from_checkpoint(network, source, weights.name))
     elif weights:
         say(transfer.from_darknet(network, weights, names))
-    trained_heads = any(knows_boxes(predictor, len(data.classes)) for predictor in network.predictors())
-    if _needs_new_anchors(spec, data, trained_heads, say):
+    if _needs_new_anchors(spec, data, has_trained_heads(network), say):
         network.spec = _with_fitted_anchors(spec, data, seed, say)
+        network.anchor_iou = None
         for predictor, fresh in zip(network.predictors(), fresh_heads, strict=True):
             predictor.load_state_dict(fresh)
     return network

@@ -23,11 +23,13 @@ from yolov4_edu.training.loss import Terms
 from yolov4_edu.training.losses import Loss
 from yolov4_edu.training.plan import Plan
 from yolov4_edu.training.preflight import memory_advice, preflight, require_enough_images
+from yolov4_edu.training.pretrained import Pretrained
 from yolov4_edu.training.runtime import saving
 from yolov4_edu.training.runtime.interrupts import interrupt_calls
 from yolov4_edu.training.runtime.loading import default_workers, load_batches
 from yolov4_edu.training.runtime.loss_log import LossLog
 from yolov4_edu.training.runtime.offload import move_learner
+from yolov4_edu.training.runtime.picture_cache import examples_for_run
 from yolov4_edu.training.runtime.run_state import RunState
 from yolov4_edu.training.settings import Settings
 
@@ -66,12 +68,14 @@ class Trainer:
         with out_of_memory_says("Lower the size (--size), or choose a smaller model"):
             if resumed is None:
                 settings, self.notes = preflight(model, data, settings, out, self.device, loss)
+            model.anchor_iou = settings.recipe.anchor_iou if settings.recipe else None
             self.plan = Plan(len(data["train"]), model.spec, settings)
             require_enough_images(self.plan)
-            pretrained = resumed.pretrained if resumed else None
+            pretrained = Pretrained(frozenset(resumed.pretrained), resumed.pretrained_rows) if resumed else None
             self.learner = Learner(model, settings, self.plan.updates, self.device, loss, tricks, compile, pretrained)
         self.settings = self.learner.settings  # with every default filled in
         self.world = self.learner.world
+        self.train_set, self.val_set = examples_for_run(data, model.spec, settings.shrink, self.workers)
         self.extras = [*map(repr, tricks), *["its own loss"] * (loss is not None)]
         self.origin = dict(origin or {})
         self.history: list[Row] = []  # one row for each finished epoch
@@ -85,7 +89,7 @@ class Trainer:
     def resume(cls, out: PathLike, data: Dataset, **options: Any) -> "Trainer":
         """The run in `out`, as it was last saved. `options` are as above.
 
-        They may also change three settings: `epochs`, which stretches the schedule, `subdivisions` and `patience`.
+        They may also change `epochs`, which stretches the schedule, `subdivisions`, `patience` and `mixed_precision`.
         """
         return saving.resume(cls, out, data, options)
 
@@ -158,7 +162,7 @@ class Trainer:
 
     def batches(self, end: int) -> Iterable[Batch]:
         """The batches from here until `end` updates are done."""
-        samples = TrainingSamples(self.data["train"], self.settings.augment, self.model.spec.resize, self.settings.seed)
+        samples = TrainingSamples(self.train_set, self.settings.augment, self.model.spec.resize, self.settings.seed)
         draws = map(self.world.shard, self.plan.draws(self.done, end))
         return load_batches(samples, draws, self.workers, self.device)
 
@@ -172,7 +176,7 @@ class Trainer:
         """Score the moving average on `val`, and add a row to the history."""
         self.log.require_finite()
         self.world.broadcast_buffers(self.model)
-        examples = self.data["val"]
+        examples = self.val_set
         limit = detection_limit([example.objects for example in examples])
         found = find_objects(self.model, self.world.shard(examples), limit=limit)
         scores = score_found(self.world.all_gather(found), examples, self.data.classes).figures

@@ -10,7 +10,7 @@ import torch
 
 from yolov4_edu.classes import numbered_classes
 from yolov4_edu.darknet import load_weights
-from yolov4_edu.darknet.official import Names, class_names
+from yolov4_edu.darknet.official import Names, cfg_anchor_iou, class_names
 from yolov4_edu.darknet.weights import stored_classes, stored_tensors
 from yolov4_edu.data.names import match_classes
 from yolov4_edu.files import PathLike
@@ -46,6 +46,7 @@ def from_checkpoint(model: Network, source: Network, file: str) -> str:
         theirs.conv, theirs.norm = ours.conv, ours.norm
     model.load_state_dict(source.state_dict(), strict=False)  # an attention block that was added stays fresh
     model.seen = source.seen
+    model.anchor_iou = source.anchor_iou
     return f"{file} filled every layer\n{_heads_line(labels, model.spec.classes)}"
 
 
@@ -75,7 +76,10 @@ def into_successor(model: Network, source: Network) -> str:
 
 @torch.no_grad()
 def from_darknet(model: Network, path: PathLike, names: Names | None) -> str:
-    """Likewise from a whole or partial `.weights` file, whose classes `names` name. 80 are COCO's by default."""
+    """Fill `model` from a whole or partial `.weights` file, and return what to tell the user.
+
+    `names` name the file's classes. 80 classes are COCO's by default.
+    """
     count = stored_classes(model, path)
     same_shape = count == len(model.spec.classes)
     source = copy.deepcopy(model) if same_shape else fresh_network(replace(model.spec, classes=numbered_classes(count)))
@@ -91,6 +95,7 @@ def from_darknet(model: Network, path: PathLike, names: Names | None) -> str:
             ours.load_state_dict(theirs.state_dict())
     if not has_heads:
         return str(loaded)
+    model.anchor_iou = cfg_anchor_iou(model.spec)
     lines = [str(loaded), _heads_line(labels, model.spec.classes)]
     if classes is None:
         lines.append(f"{Path(path).name} does not name its {count} classes; to keep them, give them with --names")

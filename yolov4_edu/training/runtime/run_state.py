@@ -1,7 +1,7 @@
 """`state.safetensors`: all that a run needs to go on, and the check that it goes on with the same data.
 
 Format 1 stored None for a default rate or decay, a digest of the training labels alone, and only the current epoch's
-losses. `_from_version_1` fills in what those meant.
+losses. `_from_version_1` fills in what those meant. Format 2 had neither `pretrained_rows` nor the setting `shrink`.
 """
 
 import hashlib
@@ -53,6 +53,7 @@ class RunState:
     data: dict[str, str]  # see `data_digests`
     held_out: list[str] | None  # the names of its validation pictures, if the data set had no such split
     pretrained: list[str]  # the parameters that came trained
+    pretrained_rows: dict[str, list[int]]  # and the trained rows of those that also have new ones
     seen: list[str]  # `Network.seen`
     extras: list[str]  # its tricks, and whether it has a loss of its own
     origin: dict[str, str]  # how its first model was made, if the caller said
@@ -93,6 +94,7 @@ class RunState:
         require("run" in about, f"{path} is a model, not a run's state")
         try:
             run = _from_version_1(about["run"], tensors) if about["format_version"] == 1 else about["run"]
+            run = _from_version_2(run) if about["format_version"] <= 2 else run
             run |= {"spec": checkpoint.spec_from_json(run["spec"]), "settings": Settings.from_json(run["settings"])}
             return cls(**run, tensors=tensors)
         except (KeyError, TypeError) as error:
@@ -115,3 +117,8 @@ def _from_version_1(run: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str
     tensors["log"] = torch.tensor([[update, *terms] for update, terms in numbered], dtype=torch.float64).view(-1, 5)
     origin = {} if run["pretrained"] else {"weights": ""}
     return run | {"data": {"training labels": run["data"]}, "held_out": None, "seen": [], "origin": origin}
+
+
+def _from_version_2(run: dict[str, Any]) -> dict[str, Any]:
+    """The same run in format 3: a parameter with any new row learns at the full rate, and pictures stay whole."""
+    return run | {"pretrained_rows": {}, "settings": run["settings"] | {"shrink": 0}}

@@ -17,13 +17,14 @@ from yolov4_edu.errors import require
 from yolov4_edu.files import PathLike
 from yolov4_edu.training.fresh import fresh_network
 from yolov4_edu.training.runtime.learner_state import learner_state, restore_learner
+from yolov4_edu.training.runtime.precision import is_faster_in_16_bits
 from yolov4_edu.training.runtime.run_folder import RunFolder, Weights
 from yolov4_edu.training.runtime.run_state import RunState, data_digests
 
 if TYPE_CHECKING:
     from yolov4_edu.training.trainer import Trainer
 
-CHANGEABLE = ("epochs", "subdivisions", "patience")  # the settings that may differ when a run is resumed
+CHANGEABLE = ("epochs", "subdivisions", "patience", "mixed_precision")  # these may differ when a run is resumed
 SAVE_SECONDS = 180  # the most work that a killed run loses, however long its epochs
 MIN_SAVE_SECONDS = 20  # an epoch that ends sooner than this after a save waits for a later one
 SAVE_SHARE = 0.005  # of a run's time. A save that takes longer, as a large model's does, is made less often
@@ -114,7 +115,8 @@ class Saver:
             settings=trainer.settings,
             data=self.digests,
             held_out=[example.name for example in trainer.data["val"]] if trainer.data.unsplit else None,
-            pretrained=sorted(trainer.learner.pretrained),
+            pretrained=sorted(trainer.learner.pretrained.whole),
+            pretrained_rows=trainer.learner.pretrained.rows,
             seen=sorted(trainer.model.seen),
             extras=trainer.extras,
             origin=trainer.origin,
@@ -142,6 +144,10 @@ def resume(make: type["Trainer"], out: PathLike, data: Dataset, options: dict[st
     require(same, f"{out} was started with {state.extras or 'no tricks'}, not {trainer.extras or 'none'}")
     require(state.done <= trainer.plan.updates, f"{out} has already run for more than {settings.epochs} epochs")
     restore_learner(trainer.learner, state.tensors, state.learner)
+    if trainer.learner.precision.mixed and not is_faster_in_16_bits(trainer.device):
+        trainer.notes.append(
+            "The run computes in 16 bits, which this device does badly; --no-mixed-precision ends that"
+        )
     trainer.history = state.history
     trainer.log.rows = state.tensors["log"].tolist()
     trainer.seconds = state.seconds
