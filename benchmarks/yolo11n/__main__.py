@@ -4,16 +4,11 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import cv2
-import torch
 import typer
 
-from benchmarks.yolo11n.table import run, stored
-from benchmarks.yolo11n.tasks import TASKS, Ours, Task, Theirs
-from yolov4_edu.cli.process import keep_freed_memory
+from benchmarks.yolo11n.table import run, stored, summary
+from benchmarks.yolo11n.tasks import SEEDS, TASKS, Ours, Task, Theirs
 from yolov4_edu.errors import InputError, describe, require
-
-SUMMARY = "  {name:<36} {split:<4} AP {AP}  AP50 {AP50}   val AP {val AP}  {CPU seconds:>5} CPU seconds on {processor}"
 
 
 def chosen(names: list[str]) -> dict[str, tuple[Task, Ours | Theirs]]:
@@ -24,13 +19,6 @@ def chosen(names: list[str]) -> dict[str, tuple[Task, Ours | Theirs]]:
     return {name: (task, row) for name, (task, row) in rows.items() if not names or {name, task.name} & set(names)}
 
 
-def own_the_process() -> None:
-    """One thread, and the memory setting that `train` has."""
-    keep_freed_memory()
-    torch.set_num_threads(1)
-    cv2.setNumThreads(1)
-
-
 def main(
     names: Annotated[list[str] | None, typer.Argument(help="Tasks or rows, such as bccd or bccd/yolo11n.")] = None,
     out: Path = Path("figures/yolo11n.csv"),
@@ -38,12 +26,13 @@ def main(
     again: Annotated[bool, typer.Option("--again", help="Train finished rows too, and replace their lines.")] = False,
 ) -> None:
     """Our trainer beside Ultralytics' yolo11n, both from scratch. Run it again to go on."""
-    own_the_process()
     try:
-        for name, (task, row) in chosen(names or []).items():
-            if again or not stored(out, task, row):
-                run(task, row, out, runs)
-            print(SUMMARY.format(name=name, **stored(out, task, row) or {}), flush=True)
+        rows = chosen(names or []).values()
+        for seed in SEEDS:  # the sides take turns, so a slow spell of the machine falls on both
+            for task, row in rows:
+                if seed in row.seeds and (again or not stored(out, task, row, seed)):
+                    run(task, row, seed, out, runs)
+        print(*(line for task in TASKS for line in summary(out, task)), sep="\n")
     except (InputError, OSError) as error:
         sys.exit(f"error: {describe(error)}")
 

@@ -1,21 +1,21 @@
-"""Training one row. Either side leaves its weights and a `Result` in the row's folder."""
+"""Training one row. Either side leaves its log and a `Result` in the row's folder."""
 
 import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
-import time
-from dataclasses import replace
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import numpy as np
 import torch
 import yaml
 
-from benchmarks.yolo11n.tasks import BATCH, SEED, Ours, Task, Theirs
+from benchmarks.yolo11n.tasks import BATCH, Ours, Task, Theirs
 from yolov4_edu import checkpoint
 from yolov4_edu.data import Dataset, Example
 from yolov4_edu.errors import require
@@ -23,14 +23,14 @@ from yolov4_edu.files import write_whole
 from yolov4_edu.inference.ap import detection_limit
 from yolov4_edu.inference.evaluation import BENCHMARK, find_objects
 from yolov4_edu.probes.cost import count_cost
-from yolov4_edu.training import Settings, Trainer, starting_model
 
 WORKER = Path(__file__).with_name("worker.py")
-# One thread, and for glibc what `keep_freed_memory` does on our side.
-WORKER_ENVIRONMENT = {
+# One thread, and for glibc what our commands do for themselves in `keep_freed_memory`.
+ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
+    "OPENCV_FOR_THREADS_NUM": "1",
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }
@@ -39,35 +39,11 @@ WORKER_ENVIRONMENT = {
 class Result(TypedDict):
     """A trained row, before it is scored."""
 
-    seconds: float  # of CPU, from the first batch's loading to the end of the last update
+    seconds: float  # of CPU, for the whole training command
     parameters: int
     GFLOPs: float
     versions: str
     found: dict[str, list[list[list[float]]]]  # by split and picture: rows of xyxy in pixels, score and label
-
-
-def train_ours(task: Task, row: Ours, data: Dataset, result: Path) -> None:
-    """Train with no validation, and detect with the last moving average."""
-    options: dict[str, Any] = {"model": "yolov4-nano", "size": task.size} | row.model
-    model = starting_model(data, **options, seed=SEED)
-    settings = replace(Settings(epochs=task.epochs, batch=BATCH, seed=SEED), **row.settings)
-    trainer = Trainer(model, data, settings, device="cpu", workers=0)
-    began = time.process_time()
-    for batch in trainer.batches(trainer.plan.updates):
-        trainer.step(batch)
-    seconds = time.process_time() - began
-    print(f"  trained in {seconds:.0f} CPU seconds", flush=True)
-    checkpoint.save(trainer.model, result.with_name("last.safetensors"))
-    found = {
-        split: [np.c_[f.boxes, f.scores, f.labels].tolist() for f in find_objects(trainer.model, data[split])]
-        for split in task.scored
-    }
-    cost = count_cost(trainer.model, torch.zeros(1, 3, task.size, task.size))
-    versions = f"yolov4-edu {version('yolov4-edu')}; torch {torch.__version__}"
-    trained = Result(
-        seconds=seconds, parameters=cost.parameters, GFLOPs=cost.flops / 1e9, versions=versions, found=found
-    )
-    write_whole(result, json.dumps(trained).encode())
 
 
 def label_lines(example: Example) -> str:
@@ -96,26 +72,62 @@ def export(data: Dataset, source: Path, folder: Path) -> Path:
     return index_file
 
 
-def train_theirs(task: Task, row: Theirs, data: Dataset, result: Path) -> None:
-    """Have the worker train and detect, in a temporary folder that also takes Ultralytics' settings."""
+def cpu_seconds(command: Sequence[object], folder: Path, log: Path) -> float:
+    """Run a command in `folder`, and return its user and system time."""
+    before = os.times()
+    with log.open("ab") as output:
+        words = list(map(str, command))
+        status = subprocess.call(words, cwd=folder, env=os.environ | ENVIRONMENT, stdout=output, stderr=output)
+    require(status == 0, f"the command failed; see {log}")
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system
+
+
+def train_ours(task: Task, row: Ours, seed: int, data: Dataset, index_file: Path, log: Path) -> Result:
+    """Run `train`, and then detect with its last moving average."""
+    folder = index_file.parents[1]
+    command = [sys.executable, "-m", "yolov4_edu", "train", "--data", index_file.parent, "--out", "run"]
+    seconds = cpu_seconds([*command, *row.options.split(), "--seed", seed, "--device", "cpu"], folder, log)
+    model = checkpoint.load(shutil.copy(folder / "run/last.safetensors", log.parent))
+    found = {
+        split: [np.c_[f.boxes, f.scores, f.labels].tolist() for f in find_objects(model, data[split])]
+        for split in task.scored
+    }
+    cost = count_cost(model, torch.zeros(1, 3, model.spec.size.height, model.spec.size.width))
+    versions = f"yolov4-edu {version('yolov4-edu')}; torch {torch.__version__}"
+    return Result(seconds=seconds, parameters=cost.parameters, GFLOPs=cost.flops / 1e9, versions=versions, found=found)
+
+
+def train_theirs(task: Task, row: Theirs, seed: int, data: Dataset, index_file: Path, log: Path) -> Result:
+    """Have the worker train, and then, in a process that is not timed, detect with its last moving average."""
     python = os.environ.get("ULTRALYTICS_PYTHON", "")
     require(bool(python), "set ULTRALYTICS_PYTHON to the path of a Python with Ultralytics, as `make bench` does")
+    folder = index_file.parents[1]
+    limits = {split: detection_limit([example.objects for example in data[split]]) for split in task.scored}
+    both = {"data": str(index_file), "imgsz": row.train["imgsz"], "batch": BATCH, "device": "cpu", "workers": 0}
+    request = {
+        "model": row.model,
+        "both": both | {"project": str(folder), "exist_ok": True, "plots": False},
+        "train": row.train | {"seed": seed},
+        "val": {split: {"conf": BENCHMARK["score"], "max_det": limit} for split, limit in limits.items()},
+        "pictures": {split: len(data[split]) for split in task.scored},
+    }
+    (folder / "request.json").write_text(json.dumps(request), encoding="utf-8")
+    worker = [os.path.abspath(python), "-I", WORKER]  # -I keeps our packages, and the worker's neighbours, off its path
+    seconds = cpu_seconds([*worker, "train"], folder, log)
+    cpu_seconds([*worker, "detect"], folder, log)
+    result: Result = json.loads((folder / "result.json").read_bytes()) | {"seconds": seconds}
+    return result
+
+
+def train(task: Task, row: Ours | Theirs, seed: int, data: Dataset, result: Path) -> None:
+    """Train a row on a new copy of the data, in a temporary folder that also takes Ultralytics' settings."""
     log = result.with_name("log.txt")
-    with tempfile.TemporaryDirectory() as name, log.open("wb") as output:
-        folder = Path(name)
-        index_file = str(export(data, task.source, folder / "data"))
-        limits = {split: detection_limit([example.objects for example in data[split]]) for split in task.scored}
-        writing = {"project": str(result.parent.absolute()), "exist_ok": True, "plots": False}
-        request = {
-            "both": {"data": index_file, "imgsz": task.size, "batch": BATCH, "device": "cpu", "workers": 0} | writing,
-            "train": {"epochs": task.epochs, "seed": SEED} | row.train,
-            "val": {split: {"conf": BENCHMARK["score"], "max_det": limit} for split, limit in limits.items()},
-            "pictures": {split: len(data[split]) for split in task.scored},
-            "result": str(folder / "result.json"),
-        }
-        (folder / "request.json").write_text(json.dumps(request), encoding="utf-8")
-        # -I keeps our packages, and the worker's neighbours, off its path.
-        command = [os.path.abspath(python), "-I", str(WORKER), "request.json"]
-        worker = subprocess.run(command, cwd=folder, env=os.environ | WORKER_ENVIRONMENT, stdout=output, stderr=output)
-        require(worker.returncode == 0, f"Ultralytics failed; see {log}")
-        write_whole(result, (folder / "result.json").read_bytes())
+    log.unlink(missing_ok=True)
+    with tempfile.TemporaryDirectory() as name:
+        index_file = export(data, task.source, Path(name) / "data")
+        if isinstance(row, Ours):
+            trained = train_ours(task, row, seed, data, index_file, log)
+        else:
+            trained = train_theirs(task, row, seed, data, index_file, log)
+    write_whole(result, json.dumps(trained).encode())

@@ -6,11 +6,12 @@ import json
 import platform
 import re
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 from filelock import FileLock
 
-from benchmarks.yolo11n.sides import Result, train_ours, train_theirs
+from benchmarks.yolo11n.sides import Result, train
 from benchmarks.yolo11n.tasks import Ours, Task, Theirs
 from yolov4_edu.data import Dataset
 from yolov4_edu.errors import require
@@ -20,7 +21,7 @@ from yolov4_edu.inference.evaluation import Evaluation, score_found
 from yolov4_edu.training.runtime.run_state import fingerprint
 
 COLUMNS = (
-    "task", "label", "options", "size", "epochs", "split", "AP", "AP50", "val AP", "val AP50", "class AP",
+    "task", "label", "options", "seed", "split", "AP", "AP50", "val AP", "val AP50", "class AP",
     "CPU seconds", "parameters", "GFLOPs", "data", "versions", "processor",
 )  # fmt: skip
 Line = dict[str, str]
@@ -35,15 +36,9 @@ def processor() -> str:
     return platform.processor() or platform.machine()
 
 
-def described(task: Task, row: Ours | Theirs) -> Line:
-    """The columns that say which run a line is. If one of them changes, the row is trained again."""
-    own = row.model | row.settings if isinstance(row, Ours) else {}
-    budget = {
-        "size": str(own.get("size", task.size)),
-        "epochs": str(own.get("epochs", task.epochs)),
-        "split": task.split,
-    }
-    return {"task": task.name, "label": row.label, "options": row.options} | budget
+def described(task: Task, row: Ours | Theirs, seed: int) -> Line:
+    """The columns that say which run a line is. If one of them changes, it is trained again."""
+    return {"task": task.name, "label": row.label, "options": row.options, "seed": str(seed), "split": task.split}
 
 
 def read_lines(out: Path) -> list[Line]:
@@ -55,15 +50,15 @@ def read_lines(out: Path) -> list[Line]:
     return list(reader)
 
 
-def stored(out: Path, task: Task, row: Ours | Theirs) -> Line | None:
-    """The row's line, if it is finished."""
-    return next((line for line in read_lines(out) if described(task, row).items() <= line.items()), None)
+def stored(out: Path, task: Task, row: Ours | Theirs, seed: int) -> Line | None:
+    """A run's line, if it is finished."""
+    return next((line for line in read_lines(out) if described(task, row, seed).items() <= line.items()), None)
 
 
 def store(out: Path, line: Line, lock: Path) -> None:
-    """Add a line, in place of any with its task and label. Rows may finish side by side, so the file is read anew."""
+    """Add a line, in place of any for the same run. Runs may end side by side, so the file is read anew."""
     with FileLock(lock):
-        lines = {(each["task"], each["label"]): each for each in [*read_lines(out), line]}
+        lines = {(each["task"], each["label"], each["seed"]): each for each in [*read_lines(out), line]}
         text = io.StringIO()
         writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
         writer.writeheader()
@@ -94,21 +89,34 @@ def measured(result: Result, data: Dataset, split: str) -> Line:
     }
 
 
-def run(task: Task, row: Ours | Theirs, out: Path, runs: Path) -> None:
+def run(task: Task, row: Ours | Theirs, seed: int, out: Path, runs: Path) -> None:
     """Train a row, score it and store it. If only the last two steps failed before, it is not trained again."""
     data = task.open()
     labels = digest("".join(fingerprint(data, split) for split in ["train", *task.scored]).encode())
     alike = all(line["data"] == labels for line in read_lines(out) if line["task"] == task.name)
     require(alike, f"the {task.name} rows of {out} are for other data than {task.source}; choose another --out")
-    line = described(task, row) | {"data": labels}
-    folder = runs / task.name / row.label
+    line = described(task, row, seed) | {"data": labels}
+    folder = runs / task.name / row.label / str(seed)
     folder.mkdir(parents=True, exist_ok=True)
     unscored = folder / f"unscored-{digest(json.dumps(line).encode())}.json"
     if not unscored.exists():
         print(f"  training {task.name}/{row.label} in {folder}", flush=True)
-        if isinstance(row, Ours):
-            train_ours(task, row, data, unscored)
-        else:
-            train_theirs(task, row, data, unscored)
+        train(task, row, seed, data, unscored)
     store(out, line | measured(json.loads(unscored.read_bytes()), data, task.split), runs / "table.lock")
     unscored.replace(folder / "result.json")
+
+
+def summary(out: Path, task: Task) -> list[str]:
+    """A line for each row with finished runs: its means over the seeds, and its share of the first row's time."""
+    texts, yardstick = [], 0.0
+    for row in task.rows:
+        lines = [line for seed in row.seeds if (line := stored(out, task, row, seed))]
+        if lines:
+            ap, ap50, seconds = ([float(line[name]) for line in lines] for name in ("AP", "AP50", "CPU seconds"))
+            yardstick = fmean(seconds) if row is task.rows[0] else yardstick
+            share = f", {fmean(seconds) / yardstick:.2f} of {task.rows[0].label}'s" if yardstick else ""
+            texts.append(
+                f"{task.name + '/' + row.label:<22} seeds {len(lines)}  AP {fmean(ap):.3f} ({min(ap):.3f} to "
+                f"{max(ap):.3f})  AP50 {fmean(ap50):.3f}  {fmean(seconds):.0f} CPU seconds{share}"
+            )
+    return texts

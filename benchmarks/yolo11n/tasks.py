@@ -11,38 +11,39 @@ from yolov4_edu.data.downloads import data_folder
 from yolov4_edu.errors import require
 
 BATCH = 8
-SEED = 0
+SEEDS = (0, 1, 2)
 
 
 @dataclass(frozen=True)
 class Ours:
-    """A row of this package's trainer."""
+    """A row of `yolov4-edu train`. It may name these four options, and takes the rest from its defaults."""
 
     label: str
-    model: dict[str, Any] = field(default_factory=dict)  # for `starting_model`; yolov4-nano unless it names a `model`
-    settings: dict[str, Any] = field(default_factory=dict)  # for `Settings`
+    model: str
+    recipe: str
+    size: str
+    epochs: int
+    seeds: tuple[int, ...] = SEEDS
 
     @property
     def options(self) -> str:
-        """What differs from the defaults."""
-        return _spelled(self.model | self.settings)
+        """As they are typed."""
+        return f"--model {self.model} --recipe {self.recipe} --size {self.size} --epochs {self.epochs}"
 
 
 @dataclass(frozen=True)
 class Theirs:
-    """A row of yolo11n."""
+    """A row of Ultralytics' trainer."""
 
     label: str
-    train: dict[str, Any] = field(default_factory=dict)  # for Ultralytics' `train`
+    model: str
+    train: dict[str, Any] = field(default_factory=dict)  # its options, with the size (`imgsz`) and the epochs
+    seeds: tuple[int, ...] = SEEDS
 
     @property
     def options(self) -> str:
-        """What differs from the defaults."""
-        return _spelled(self.train)
-
-
-def _spelled(keywords: dict[str, Any]) -> str:
-    return " ".join(f"{name}={value!r}" for name, value in keywords.items())
+        """As they are typed."""
+        return " ".join(f"{name}={value}" for name, value in ({"model": self.model} | self.train).items())
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,8 @@ class Task:
 
     name: str
     folder: str  # in $YOLOV4_EDU_DATA
-    size: int
-    epochs: int
     split: str  # the one that is reported
-    rows: tuple[Ours | Theirs, ...]
+    rows: tuple[Ours | Theirs, ...]  # the first is the yardstick
     classes: tuple[str, ...] = ()  # the ones to keep; by default all
 
     @property
@@ -87,38 +86,27 @@ def with_classes(data: Dataset, classes: tuple[str, ...]) -> Dataset:
     return replace(data, classes=classes, splits=splits)
 
 
-def lite(recipe: str) -> dict[str, Any]:
-    """yolov4-lite with that recipe."""
-    return {"model": "yolov4-lite", "recipe": recipe}
-
-
+BCCD = {"imgsz": 256, "epochs": 60, "nbs": 8}  # an update for every batch; by default it waits for 64 images
 TASKS = (
     Task(
         "bccd",
         folder="bccd",
-        size=256,
-        epochs=60,
         split="test",
         rows=(
-            Ours("yolov4-nano"),
-            # yolov4-lite spends the time that it saves on more epochs. 256×192 is what yolo11n's letterbox leaves.
-            Ours("dfl", lite("dfl") | {"size": "256x192"}, {"epochs": 135}),
-            Ours("one-to-one", lite("one-to-one") | {"size": "256x192"}, {"epochs": 135}),
-            Theirs("yolo11n"),
-            Theirs("yolo11n-nbs8", {"nbs": 8}),  # an update for every batch; by default it waits for 64 images
+            Theirs("yolo11n", "yolo11n.yaml", BCCD),
+            Ours("dfl", "yolov4-lite", "dfl", "256x192", 60),
+            Theirs("yolo26n", "yolo26n.yaml", BCCD, seeds=(0,)),
+            Ours("one-to-one", "yolov4-lite", "one-to-one", "256x192", 60, seeds=(0,)),
         ),
     ),
     Task(
         "persons-cars",
         folder="coco-mini",
-        size=224,
-        epochs=12,
         split="val",
         classes=("person", "car"),
         rows=(
-            Ours("yolov4-nano"),
-            Ours("dfl", lite("dfl")),
-            Theirs("yolo11n"),
+            Theirs("yolo11n", "yolo11n.yaml", {"imgsz": 224, "epochs": 12}),
+            Ours("dfl", "yolov4-lite", "dfl", "224", 6),
         ),
     ),
 )

@@ -1,9 +1,8 @@
-"""Ultralytics' side. It runs in an environment of its own: `python worker.py REQUEST.json`, in a temporary folder."""
+"""Ultralytics' side. It runs in an environment of its own: `python worker.py train|detect`, beside request.json."""
 
 import json
 import os
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
@@ -17,23 +16,11 @@ def go_offline() -> None:
     (utils.USER_CONFIG_DIR / "Arial.ttf").touch()  # it downloads a missing font even when offline; nothing is drawn
 
 
-def train(request: dict[str, Any]) -> tuple[Path, dict[str, Any]]:
-    """The last epoch's checkpoint, and what it cost. The clock stops before the validation that ends every run."""
+def train(request: dict[str, Any]) -> None:
+    """What `yolo train` does, from scratch."""
     from ultralytics import YOLO
-    from ultralytics.utils import torch_utils
 
-    torch_utils.NUM_THREADS = 1  # choosing the CPU sets torch's threads to this
-    clock: list[float] = []
-    model = YOLO("yolo11n.yaml")
-    for event in ("on_train_start", "on_train_epoch_end"):
-        model.add_callback(event, lambda _: clock.append(time.process_time()))
-    model.train(**request["both"], **request["train"], pretrained=False, amp=False, val=False, save=False)
-    network = model.trainer.ema.ema
-    return model.trainer.last, {
-        "seconds": clock[-1] - clock[0],
-        "parameters": torch_utils.get_num_params(network),
-        "GFLOPs": torch_utils.get_flops(network, request["both"]["imgsz"]),
-    }
+    YOLO(request["model"]).train(**request["both"] | request["train"], pretrained=False, amp=False)
 
 
 def detect(weights: Path, request: dict[str, Any], split: str) -> list[list[list[float]]]:
@@ -55,17 +42,33 @@ def detect(weights: Path, request: dict[str, Any], split: str) -> list[list[list
     return found
 
 
-def main(request: dict[str, Any]) -> None:
-    go_offline()
+def describe(request: dict[str, Any]) -> dict[str, Any]:
+    """The last epoch's detections, and what its network costs."""
     import torch
     import ultralytics
+    from ultralytics.utils import torch_utils
 
-    weights, cost = train(request)
-    print(cost, flush=True)  # into the log, in case detecting fails
-    found = {split: detect(weights, request, split) for split in request["val"]}
-    versions = f"ultralytics {ultralytics.__version__}; torch {torch.__version__}"
-    Path(request["result"]).write_text(json.dumps(cost | {"versions": versions, "found": found}), encoding="utf-8")
+    weights = Path("train/weights/last.pt")
+    network = ultralytics.YOLO(weights).model
+    return {
+        "parameters": torch_utils.get_num_params(network),
+        "GFLOPs": torch_utils.get_flops(network, request["both"]["imgsz"]),
+        "versions": f"ultralytics {ultralytics.__version__}; torch {torch.__version__}",
+        "found": {split: detect(weights, request, split) for split in request["val"]},
+    }
+
+
+def main(step: str) -> None:
+    go_offline()
+    from ultralytics.utils import torch_utils
+
+    torch_utils.NUM_THREADS = 1  # choosing the CPU sets torch's threads to this
+    request = json.loads(Path("request.json").read_text(encoding="utf-8"))
+    if step == "train":
+        train(request)
+    else:
+        Path("result.json").write_text(json.dumps(describe(request)), encoding="utf-8")
 
 
 if __name__ == "__main__":
-    main(json.loads(Path(sys.argv[1]).read_text(encoding="utf-8")))
+    main(sys.argv[1])

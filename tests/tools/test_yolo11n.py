@@ -14,20 +14,24 @@ from yolov4_edu import InputError, load
 from yolov4_edu.data import Dataset, Example, Objects, open_dataset, read_image
 from yolov4_edu.sizes import Size
 
-TASK = Task("toy", "toy", size=64, epochs=1, split="test", rows=(Theirs("peer"), Ours("ours")), classes=("car", "cat"))
+PEER = Theirs("peer", "peer.yaml", {"imgsz": 64}, seeds=(0,))
+OURS = Ours("ours", "yolov4-lite", "dfl", "64", 1, seeds=(1,))
+TASK = Task("toy", "toy", split="test", rows=(PEER, OURS), classes=("car", "cat"))
 # It reads the exported labels, and finds every object of `val` but only the cars of `test`.
 STAND_IN = """
-import json, sys
+import json, sys, time
 from pathlib import Path
-request = json.loads(Path(sys.argv[1]).read_text())
+request = json.loads(Path("request.json").read_text())
+while time.process_time() < 1 and sys.argv[1] == "train":
+    pass
 def rows(file, split):
     for label, x, y, w, h in (map(float, line.split()) for line in file.read_text().splitlines()):
         if split == "val" or label == 0:
             yield [64 * (x - w / 2), 48 * (y - h / 2), 64 * (x + w / 2), 48 * (y + h / 2), 0.9, label]
 labels = Path(request["both"]["data"]).with_name("labels")
 found = {split: [list(rows(file, split)) for file in sorted((labels / split).iterdir())] for split in request["val"]}
-result = {"seconds": 7, "parameters": 1, "GFLOPs": 1, "versions": json.dumps(request["train"]), "found": found}
-Path(request["result"]).write_text(json.dumps(result))
+result = {"parameters": 1, "GFLOPs": 1, "versions": json.dumps(request["train"]), "found": found}
+Path("result.json").write_text(json.dumps(result))
 """
 
 
@@ -60,7 +64,6 @@ def data(tmp_path, monkeypatch):
 @pytest.fixture
 def bench(data, tmp_path, monkeypatch):
     """Runs the command on a task, and gives the file's lines."""
-    monkeypatch.setattr(command, "own_the_process", lambda: None)
 
     def run(*names, task=TASK, again=False):
         monkeypatch.setattr(command, "TASKS", (task,))
@@ -90,24 +93,25 @@ def test_the_export_reads_back_as_it_was_without_crowds(data, tmp_path):
 def test_their_detections_are_scored_by_split_and_class(bench):
     (line,) = bench("toy/peer")
     assert [line[key] for key in ("AP", "val AP", "class AP")] == ["0.5000", "1.0000", "car 1.0000; cat 0.0000"]
+    assert line["CPU seconds"] == "1"  # what its training spent
 
 
 def test_our_row_keeps_the_model_that_it_describes(bench, tmp_path):
     (line,) = bench("toy/ours")
-    model = load(tmp_path / "runs/toy/ours/last.safetensors")
+    model = load(tmp_path / "runs/toy/ours/1/last.safetensors")
     assert model.spec.classes == TASK.classes
     assert int(line["parameters"]) == sum(parameter.numel() for parameter in model.parameters())
 
 
 def test_a_row_is_trained_again_only_if_it_changed_or_is_asked_for(bench):
     first = bench("toy/peer")
-    changed = replace(TASK, rows=(Theirs("peer", {"nbs": 8}), Theirs("more")))
+    changed = replace(TASK, rows=(replace(PEER, train={"imgsz": 64, "nbs": 8}), replace(PEER, label="more")))
     lines = bench("toy", task=changed)
-    assert [(line["label"], line["options"]) for line in lines] == [("more", ""), ("peer", "nbs=8")]
+    assert [(line["label"], line["options"].split()[-1]) for line in lines] == [("more", "imgsz=64"), ("peer", "nbs=8")]
     assert '"nbs": 8' in lines[1]["versions"] and "nbs" not in first[0]["versions"]
     sides.WORKER.write_text("raise SystemExit(1)")
     assert bench(task=changed) == lines
-    with pytest.raises(SystemExit, match=r"Ultralytics failed; see .*log\.txt"):
+    with pytest.raises(SystemExit, match=r"the command failed; see .*log\.txt"):
         bench(task=changed, again=True)
 
 
@@ -129,3 +133,12 @@ def test_other_data_another_file_and_unknown_rows_are_refused(bench, tmp_path):
     (tmp_path / "out.csv").write_text("variant,seed\n")
     with pytest.raises(SystemExit, match="not this benchmark's file"):
         bench("toy/peer", again=True)
+
+
+def test_the_summary_is_the_mean_over_seeds_and_the_share_of_the_first_rows_time(tmp_path):
+    task = replace(TASK, rows=(replace(PEER, seeds=(0, 1)), OURS))
+    for row, seed, ap, seconds in ((task.rows[0], 0, 0.5, 300), (task.rows[0], 1, 0.6, 500), (OURS, 1, 0.7, 100)):
+        line = table.described(task, row, seed) | {"AP": ap, "AP50": 1, "CPU seconds": seconds}
+        table.store(tmp_path / "out.csv", line, tmp_path / "lock")
+    theirs, ours = table.summary(tmp_path / "out.csv", task)
+    assert "seeds 2  AP 0.550 (0.500 to 0.600)" in theirs and ours.endswith("100 CPU seconds, 0.25 of peer's")
