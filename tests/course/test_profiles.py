@@ -47,7 +47,8 @@ def machine(monkeypatch, tmp_path):
         ("gpu", [COCO, PART, FULL], {"device": "cuda", "gigabytes": 4}, "gpu-tiny", PART),
         ("gpu", [COCO, FULL], {"device": "cuda"}, "gpu", FULL),
         ("quick", [COCO, PART], {}, "quick-shapes", None),
-        ("quick", [COCO, TINY], {}, "quick-coco", TINY),
+        ("quick", [TINY], {}, "quick-street", TINY),
+        ("quick-coco", [COCO, TINY], {}, "quick-coco", TINY),
         ("offline", [COCO, PART, TINY], {}, "offline", None),
     ],
 )
@@ -115,7 +116,7 @@ def test_every_change_gets_a_folder_of_its_own(machine):
 
 def test_the_quick_profile_labels_by_group(machine):
     machine(COCO, TINY)
-    profile = choose_profile("quick")
+    profile = choose_profile("quick-coco")
     names = {example.name: sorted(profile.panel(example).truth_names) for example in profile.data["train"]}
     assert names["meadow"] == ["animal", "animal", "person"]
     assert names["walkers"] == ["person"] * 8 + ["vehicle"] * 2

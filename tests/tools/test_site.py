@@ -173,7 +173,7 @@ def test_a_notebooks_copies_need_no_other_file(site, pages, path):
 
 
 def test_the_replay_ends_with_the_stored_runs_last_score(pages):
-    history = json.loads((ROOT / "figures/quick_coco_run.json").read_bytes())["history"]
+    history = json.loads((ROOT / "figures/quick_run.json").read_bytes())["history"]
     readout = pages["notebooks/12_training_on_coco.html"].select_one(".player .readout").text
     assert f"AP50: {history[-1]['AP50']:.3f}" in readout
 

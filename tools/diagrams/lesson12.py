@@ -18,22 +18,23 @@ def question() -> Canvas:
 
 
 def fine_tuning() -> Canvas:
-    """What the `quick-coco` profile keeps of yolov4-tiny, and how fast each part learns."""
+    """What the `quick-street` profile keeps of yolov4-tiny, and how fast each part learns."""
     canvas = Canvas(780, 190)
     parts = [
-        (8, 198, "backbone\npretrained", "frozen: it does not learn", style.BACKBONE),
-        (228, 418, "neck, and most of each head\npretrained", "0.03 × the learning rate", style.NECK),
-        (448, 588, "each head's last\n1×1 convolution", "the full learning rate", style.HEAD),
+        (8, 198, "backbone\npretrained", "0.3 × the learning rate", style.BACKBONE),
+        (228, 418, "neck, and most of each head\npretrained", "0.3 × the learning rate", style.NECK),
+        (448, 588, "each head's last\n1×1 convolution", "kept outputs: 0.3 ×", style.HEAD),
     ]
     for left, right, name, rate, colour in parts:
         canvas.block((left, 62, right, 128), name, colour)
         canvas.text(((left + right) / 2, 146), rate, size=12, align="middle")
         canvas.arrow([(right, 95), (right + 30, 95)])
+    canvas.text((518, 163), "new outputs: the full rate", size=12, align="middle")
     canvas.text((695, 14), "outputs, for each anchor", size=12, align="middle")
-    outputs = ["box: kept", "objectness: kept", "person: kept", "vehicle: new", "animal: new"]
+    outputs = ["box: kept", "objectness: kept", "person: kept", "79 classes: removed", "new classes: none"]
     for index, output in enumerate(outputs):
         top = 28 + 27 * index
-        canvas.block((618, top, 772, top + 24), output, style.GREEN if "new" in output else style.MUTED)
+        canvas.block((618, top, 772, top + 24), output, style.GREEN if "kept" in output else style.MUTED)
     return canvas
 
 
@@ -73,7 +74,7 @@ def errors() -> Canvas:
 
 
 def loop() -> Canvas:
-    """The training loop, with the lesson that explains each step, and what is scored and saved after each epoch."""
+    """The training loop, with the lesson that explains each step, and what is scored and saved."""
     canvas = Canvas(780, 290)
     steps = [
         ("augment\nlesson 9", style.MUTED),
@@ -93,6 +94,7 @@ def loop() -> Canvas:
     canvas.text((698, 150), "every epoch: the EMA of the weights", size=12, align="end")
     canvas.block((590, 190, 772, 262), "validation:\ndetect, NMS, AP\nlesson 10", style.GREEN)
     canvas.arrow([(590, 226), (544, 226)])
+    canvas.text((8, 166), "saved from time to time, and whenever the run stops", size=12)
     canvas.rect((8, 178, 544, 274), style.MUTED, style.PANEL)
     files = {
         "last.safetensors": "the latest weights",

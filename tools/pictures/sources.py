@@ -76,5 +76,5 @@ def write_video(split: str, frames: list[np.ndarray]) -> None:
         stream.pix_fmt = "yuv420p"
         for number in IN_VIDEO[split]:
             planes = cv2.cvtColor(shrunk(frames[number], FRAME_SIZE), cv2.COLOR_RGB2YUV_I420)
-            video.mux(stream.encode(av.VideoFrame.from_ndarray(planes, format="yuv420p")))
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(planes.astype(np.uint8), format="yuv420p")))
         video.mux(stream.encode(None))

@@ -10,8 +10,8 @@ from yolov4_edu.course.widgets.dashboard import Dashboard, Progress, draw_progre
 from yolov4_edu.files import write_whole
 from yolov4_edu.training import Trainer, starting_model
 
-STORED = FOLDER.parent / "figures/quick_coco_run.json"
-PROFILE = "quick-coco"
+STORED = FOLDER.parent / "figures/quick_run.json"
+PROFILE = "quick-street"
 
 
 class Replay(Explorer):

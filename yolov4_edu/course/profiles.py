@@ -15,9 +15,19 @@ import torch
 
 from yolov4_edu.course.claims import under_test
 from yolov4_edu.course.gpu_record import outcome, stored_record
-from yolov4_edu.data import COCO_CLASSES, PHOTOS, Dataset, Example, open_dataset, photo_example, shapes
+from yolov4_edu.data import (
+    COCO_CLASSES,
+    PHOTOS,
+    STREET_CREDIT,
+    Dataset,
+    Example,
+    open_dataset,
+    photo_example,
+    shapes,
+    street,
+)
 from yolov4_edu.data.dataset import has_objects
-from yolov4_edu.data.downloads import COCO_MINI, is_fetched, path_of
+from yolov4_edu.data.downloads import COCO_MINI, NAMES, is_fetched, path_of
 from yolov4_edu.data.names import match_classes
 from yolov4_edu.devices import pick_device
 from yolov4_edu.drawing import Panel
@@ -40,28 +50,34 @@ class Preset(NamedTuple):
     """A profile before its data is opened."""
 
     model: str
-    weights: str | None  # a download. Those that have one train on coco-mini, and the others on shapes
+    weights: str | None  # a download
     size: str
     settings: Settings
     expect: str = UNMEASURED
     least_ap50: float = 0  # a run that ends below this went wrong; 0 where no score has been measured
+    data: str = COCO_MINI  # or a set that the package carries
 
     def missing(self) -> list[str]:
         """The downloads that it needs and that are not here."""
-        return [name for name in (COCO_MINI, self.weights) if not is_fetched(name)] if self.weights else []
+        return [name for name in (self.data, self.weights) if name in NAMES and not is_fetched(name)]
 
 
 PRESETS = {
     "quick-shapes": Preset(
         "yolov4-nano", None, "128x96", Settings(epochs=5, lr=0.003),
-        "about 2 minutes on one core, and an AP50 near 0.65", 0.45,
+        "about 3 minutes on one core, and an AP50 near 0.7", 0.5, "shapes",
+    ),
+    "quick-street": Preset(
+        "yolov4-tiny", "yolov4-tiny.weights", "384x288", Settings(epochs=6),
+        "about 2 minutes on one core, and an AP50 near 0.92", 0.85, "street",
     ),
     "quick-coco": Preset(
         "yolov4-tiny", "yolov4-tiny.weights", "320", Settings(epochs=4, lr=0.003, freeze_backbone=True),
         "about 2 minutes on one core, and an AP50 near 0.5", 0.35,
     ),
     "offline": Preset(
-        "yolov4-nano", None, "256x192", Settings(epochs=5), "about 5 minutes on one core, and an AP50 near 0.85", 0.6
+        "yolov4-nano", None, "256x192", Settings(epochs=5),
+        "about 5 minutes on one core, and an AP50 near 0.85", 0.6, "shapes",
     ),
     "cpu": Preset(
         "yolov4-tiny", "yolov4-tiny.conv.29", "320", Settings(epochs=6, freeze_backbone=True),
@@ -118,7 +134,9 @@ class Profile:
 
     def panel(self, example: Example, found: Detections | None = None, title: str = "") -> Panel:
         """One of `examples` for a `gallery`, with its ground truth and its credit. Without detections, it is named."""
-        truth, credit = example.objects.singles(), PHOTOS[example.name].credit if example.name in PHOTOS else ""
+        truth = example.objects.singles()
+        credit = PHOTOS[example.name].credit if example.name in PHOTOS else ""
+        credit = STREET_CREDIT if self.data.name == "street" else credit
         panel = Panel(example.read(), title, truth.boxes, credit=credit)
         if found is None:
             return panel._replace(truth_names=[self.data.classes[label] for label in truth.labels])
@@ -166,8 +184,10 @@ def _in_groups(coco: Dataset) -> Dataset:
 
 
 def _data_and_examples(name: str) -> tuple[Dataset, list[Example]]:
-    if PRESETS[name].weights is None:
+    if PRESETS[name].data == "shapes":
         return shapes(), shapes()["test"][: len(SHOWN_PHOTOS)]
+    if PRESETS[name].data == "street":
+        return street(), street()["test"][::4]
     data = open_dataset(path_of(COCO_MINI))
     labels = match_classes(COCO_CLASSES, data.classes)
     if name == "quick-coco":
@@ -188,7 +208,7 @@ def _preset_for(name: str | None, runs: Path) -> str:
     device = pick_device()
     begun = is_fetched(COCO_MINI) and RunFolder(runs / "lesson12-gpu").begun
     if name == "quick":
-        return "quick-shapes" if PRESETS["quick-coco"].missing() else "quick-coco"
+        return "quick-shapes" if PRESETS["quick-street"].missing() else "quick-street"
     if name == "gpu" or (name is None and device.type != "cpu"):
         if begun or not _why_not_the_full_model(device):
             return "gpu"
