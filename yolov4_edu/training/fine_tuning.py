@@ -33,14 +33,14 @@ def with_own_recipe(settings: Settings, model: Network) -> Settings:
 def decoding_for(model: Network, settings: Settings, data: Dataset) -> Decoding:
     """The model's decoding, less any anchor that no head has. yolov4-tiny lists one, for the smallest objects.
 
-    An object that fits that anchor best may get no other, and is then never learnt. Trained heads that are only to
-    be protected go on ignoring such objects, unless those are most of the labels.
+    An object that fits that anchor best may get no other, and is then never learnt. Weights that are only to be
+    protected score better if they go on ignoring such objects, unless those are most of the labels.
     """
     decoding = model.spec.decoding
     used = sorted({index for scale in decoding.scales for index in scale.mask})
     if len(used) >= len(decoding.anchors):
         return decoding
-    if has_trained_heads(model) and (settings.pretrained_rate or 0) <= GENTLE:
+    if (settings.pretrained_rate or 0) <= GENTLE:
         labels, too_small, unmatched = coverage(data["train"], model.spec, settings.recipe or RECIPES[decoding.kind])
         if 2 * (too_small + unmatched) <= labels:
             return decoding
