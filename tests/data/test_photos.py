@@ -21,10 +21,12 @@ from yolov4_edu.data import (
     photo,
     photo_example,
     photographs,
+    photos,
+    read_image,
     size_of,
 )
 from yolov4_edu.data.coco_subset import FREE_IDS
-from yolov4_edu.data.photos import LABEL_FILE
+from yolov4_edu.data.photos import BUNDLED_LABELS
 from yolov4_edu.files import ASSETS
 
 
@@ -51,7 +53,7 @@ def test_the_porch_is_darknets_own_file():
 
 @pytest.mark.parametrize("coco", [False, True])
 def test_the_labels_are_those_that_the_coco_reader_finds(coco):
-    folder = real("coco-free") if coco else LABEL_FILE.parent
+    folder = real("coco-free") if coco else BUNDLED_LABELS.parent
     originals = {example.name.split("/")[-1]: example for example in open_dataset(folder)["val"]}
     examples = (photographs() if coco else bundled_photographs())["val"]
     assert len(examples) == len(originals)
@@ -64,7 +66,9 @@ def test_the_labels_are_those_that_the_coco_reader_finds(coco):
 
 def test_the_label_file_numbers_its_classes_as_coco_does():
     official = json.loads(real("coco-free/annotations/instances_val2017.json").read_bytes())["categories"]
-    assert json.loads(LABEL_FILE.read_bytes())["categories"] == [{"id": c["id"], "name": c["name"]} for c in official]
+    assert json.loads(BUNDLED_LABELS.read_bytes())["categories"] == [
+        {"id": c["id"], "name": c["name"]} for c in official
+    ]
 
 
 def test_with_the_download_every_released_name_works():
@@ -77,10 +81,20 @@ def test_with_the_download_every_released_name_works():
     assert sorted(released.detect("riders").names) == ["horse", "horse", "person", "person"]
 
 
+def test_the_released_label_file_has_cocos_photographs_beside_it_under_their_names():
+    real("coco-free")
+    label_file = photos.LABEL_FILE
+    records = json.loads(label_file.read_bytes())["images"]
+    assert [record["file_name"] for record in records] == [f"{name}.jpg" for name in RELEASED["photographs"][:39]]
+    assert np.array_equal(read_image(label_file.parent / "frisbee.jpg"), photo("frisbee").image)
+    assert len(open_dataset(label_file.parent)["val"][0].objects.boxes) > 0
+
+
 @pytest.mark.parametrize(
     "use",
     [
         photographs,
+        lambda: photos.LABEL_FILE,
         released.evaluate_on_photographs,
         lambda: photo("riders"),
         lambda: PHOTOS["riders"],

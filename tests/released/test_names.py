@@ -32,6 +32,8 @@ def has_member(kind, name):
 def test_every_name_is_there_with_its_keywords_and_members():
     lost = []
     for name, parts in RELEASED["names"].items():
+        if name.endswith(":LABEL_FILE") and not downloads.is_fetched(downloads.COCO_FREE):
+            continue  # it is refused, with the command that fetches it
         found = find(name)
         lost += [name + part for part in parts if part.startswith(".") and not has_member(found, part[1:])]
         keywords = [part[:-1] for part in parts if part.endswith("=")]

@@ -14,7 +14,7 @@ from PIL import Image
 from tools.pictures.sources import CREDITS, IN_VIDEO, LABELLED
 from yolov4_edu.boxes import iou
 from yolov4_edu.data import COCO_CLASSES, size_of
-from yolov4_edu.data.photos import LABEL_FILE
+from yolov4_edu.data.photos import BUNDLED_LABELS
 from yolov4_edu.data.street_video import FRAME_SIZE, STREET
 from yolov4_edu.errors import require
 
@@ -106,7 +106,7 @@ def label_photographs(pictures: Mapping[str, np.ndarray], folder: Path) -> None:
                 ids | {"bbox": [left, top, right - left, bottom - top], "area": label.area, "iscrowd": 0}
             )
     categories = [{"id": id_, "name": name} for name, id_ in CATEGORY_IDS.items()]
-    write_records(LABEL_FILE, {"images": images, "annotations": annotations, "categories": categories})
+    write_records(BUNDLED_LABELS, {"images": images, "annotations": annotations, "categories": categories})
 
 
 def label_street(frames: list[np.ndarray], folder: Path) -> None:

@@ -3,7 +3,10 @@
 The boxes of the package's own are model-labelled. `assets/CREDITS.md` says how, and has the credits.
 """
 
+import atexit
 import json
+import shutil
+import tempfile
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
@@ -20,7 +23,7 @@ from yolov4_edu.errors import require
 from yolov4_edu.files import ASSETS
 from yolov4_edu.sizes import Size
 
-LABEL_FILE = ASSETS / "photos" / "instances_val.json"  # in COCO's format, beside the package's own photographs
+BUNDLED_LABELS = ASSETS / "photos" / "instances_val.json"  # in COCO's format, beside the package's own photographs
 
 
 class Photo(NamedTuple):
@@ -46,8 +49,8 @@ def _photo(coco: dict[str, Any], image: dict[str, Any], folder: Path, credit: st
 
 
 def _read_bundled() -> dict[str, Photo]:
-    coco = json.loads(LABEL_FILE.read_bytes())
-    photos = [_photo(coco, image, LABEL_FILE.parent, image["credit"]) for image in coco["images"]]
+    coco = json.loads(BUNDLED_LABELS.read_bytes())
+    photos = [_photo(coco, image, BUNDLED_LABELS.parent, image["credit"]) for image in coco["images"]]
     return {photo.path.stem: photo for photo in photos}
 
 
@@ -122,3 +125,19 @@ def photographs() -> Dataset:
     """The 39 of `coco-free`, as a `val` split. They were picked for variety, so their AP is no estimate of COCO's."""
     require_coco_free("the set of COCO's 39 photographs")
     return Dataset("photographs", COCO_CLASSES, {"val": [photo_example(name) for name in FREE_IDS]})
+
+
+def __getattr__(name: str) -> Path:
+    """`LABEL_FILE`: the labels of `photographs()`, in a temporary folder that has each picture under its name."""
+    if name != "LABEL_FILE":
+        raise AttributeError(name)
+    require_coco_free(name)
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    coco = json.loads((path_of(COCO_FREE) / "annotations/instances_val2017.json").read_bytes())
+    images = {image["id"]: image for image in coco["images"]}
+    coco["images"] = [images[image_id] | {"file_name": f"{one}.jpg"} for one, image_id in FREE_IDS.items()]
+    for one in FREE_IDS:
+        shutil.copyfile(PHOTOS[one].path, folder / f"{one}.jpg")
+    (folder / BUNDLED_LABELS.name).write_text(json.dumps(coco), encoding="utf-8")
+    return folder / BUNDLED_LABELS.name
