@@ -94,9 +94,8 @@ TASKS = (
         split="test",
         rows=(
             Theirs("yolo11n", "yolo11n.yaml", BCCD),
-            Ours("dfl", "yolov4-lite", "dfl", "256x192", 60),
+            Ours("dfl", "yolov4-lite", "dfl", "256x192", 56),
             Theirs("yolo26n", "yolo26n.yaml", BCCD, seeds=(0,)),
-            Ours("one-to-one", "yolov4-lite", "one-to-one", "256x192", 60, seeds=(0,)),
         ),
     ),
     Task(

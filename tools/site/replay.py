@@ -23,7 +23,7 @@ class Replay(Explorer):
     def __init__(self) -> None:
         self.run = Progress(**json.loads(STORED.read_bytes()))
         super().__init__(
-            update=slider("update", self.run.updates, 0, self.run.updates, 10),
+            update=slider("update", self.run.updates, 0, self.run.updates, self.run.epochs),
             smoothing=slider("average over updates", 20, 1, 100, 1),
         )
 
