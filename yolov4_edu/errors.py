@@ -13,6 +13,13 @@ class OutOfMemory(InputError):
     """The work does not fit the device's memory. The message says what to change."""
 
 
+class NotFetched(InputError):
+    """A download is missing, and the message names the command that gets it."""
+
+    def _render_traceback_(self) -> list[str]:  # Jupyter shows this in place of a traceback
+        return [str(self)]
+
+
 def require(condition: bool, message: str) -> None:
     """Raise `InputError(message)` unless `condition` holds."""
     if not condition:

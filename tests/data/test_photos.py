@@ -106,8 +106,9 @@ def test_the_released_label_file_has_cocos_photographs_beside_it_under_their_nam
 def test_without_the_download_one_line_names_the_command(use, tmp_path, monkeypatch):
     monkeypatch.setenv("YOLOV4_EDU_DATA", str(tmp_path))
     assert list(PHOTOS) == list(BUNDLED_PHOTOS) and "riders" not in PHOTOS
-    with pytest.raises(InputError, match=r"\A.* needs a download: yolov4-edu fetch coco-free\Z"):
+    with pytest.raises(InputError, match=r"\A.* needs a download: yolov4-edu fetch coco-free\Z") as refusal:
         use()
+    assert refusal.value._render_traceback_() == [str(refusal.value)]
 
 
 def test_nothing_that_is_stored_names_or_credits_a_photograph_of_coco():

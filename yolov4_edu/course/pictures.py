@@ -6,7 +6,7 @@ import numpy as np
 
 from yolov4_edu.course.display import show
 from yolov4_edu.data import COCO_CLASSES, PHOTOS, photo, photo_example, read_image, size_of
-from yolov4_edu.data.photos import is_photo_name
+from yolov4_edu.data.coco_subset import FREE_IDS
 from yolov4_edu.drawing import Canvas, Panel, gallery
 from yolov4_edu.errors import InputError, require
 from yolov4_edu.files import PathLike
@@ -20,7 +20,7 @@ NARROWEST = 400  # pixels that the legend and the credit need
 
 def open_picture(picture: PictureLike) -> tuple[np.ndarray, str | None]:
     """The pixels, and the name of the photograph that has exactly those pixels, if one does."""
-    if isinstance(picture, str) and is_photo_name(picture):
+    if isinstance(picture, str) and (picture in PHOTOS or picture in FREE_IDS):
         return photo(picture).image, picture
     if isinstance(picture, np.ndarray):
         usable = picture.dtype == np.uint8 and picture.ndim == 3 and picture.shape[2] == 3 and picture.size > 0

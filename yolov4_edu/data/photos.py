@@ -19,7 +19,7 @@ from yolov4_edu.data.dataset import Dataset, Example, Objects, Sample
 from yolov4_edu.data.downloads import COCO_FREE, is_fetched, path_of
 from yolov4_edu.data.images import read_image
 from yolov4_edu.data.names import COCO_CLASSES
-from yolov4_edu.errors import require
+from yolov4_edu.errors import NotFetched, require
 from yolov4_edu.files import ASSETS
 from yolov4_edu.sizes import Size
 
@@ -73,7 +73,8 @@ def _downloaded() -> dict[str, Photo]:
 
 def require_coco_free(what: str) -> None:
     """Refuse `what` unless COCO's photographs have been fetched, in one line that names the command."""
-    require(is_fetched(COCO_FREE), f"{what} needs a download: yolov4-edu fetch {COCO_FREE}")
+    if not is_fetched(COCO_FREE):
+        raise NotFetched(f"{what} needs a download: yolov4-edu fetch {COCO_FREE}")
 
 
 class Photos(Mapping[str, Photo]):
@@ -99,14 +100,9 @@ BUNDLED_PHOTOS = _read_bundled()
 PHOTOS = Photos()
 
 
-def is_photo_name(name: object) -> bool:
-    """Whether `name` stands for a photograph, even one that has not been fetched."""
-    return isinstance(name, str) and (name in BUNDLED_PHOTOS or name in FREE_IDS)
-
-
 def photo_example(name: str) -> Example:
     """A photograph with all its labels, crowds too. The labels are a copy, which the caller may change."""
-    require(is_photo_name(name), f"there is no photograph {name!r}; choose from {', '.join(PHOTOS)}")
+    require(name in PHOTOS or name in FREE_IDS, f"there is no photograph {name!r}; choose from {', '.join(PHOTOS)}")
     path, size, objects, _ = PHOTOS[name]
     return Example(name, size, Objects(*(column.copy() for column in objects)), partial(read_image, path))
 

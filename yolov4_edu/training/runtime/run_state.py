@@ -94,7 +94,8 @@ class RunState:
         require("run" in about, f"{path} is a model, not a run's state")
         try:
             run = _from_version_1(about["run"], tensors) if about["format_version"] == 1 else about["run"]
-            run = _from_version_2(run) if about["format_version"] <= 2 else run
+            if about["format_version"] <= 2:  # a parameter with a new row has the full rate, and pictures stay whole
+                run |= {"pretrained_rows": {}, "settings": run["settings"] | {"shrink": 0}}
             run |= {"spec": checkpoint.spec_from_json(run["spec"]), "settings": Settings.from_json(run["settings"])}
             return cls(**run, tensors=tensors)
         except (KeyError, TypeError) as error:
@@ -117,8 +118,3 @@ def _from_version_1(run: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str
     tensors["log"] = torch.tensor([[update, *terms] for update, terms in numbered], dtype=torch.float64).view(-1, 5)
     origin = {} if run["pretrained"] else {"weights": ""}
     return run | {"data": {"training labels": run["data"]}, "held_out": None, "seen": [], "origin": origin}
-
-
-def _from_version_2(run: dict[str, Any]) -> dict[str, Any]:
-    """The same run in format 3: a parameter with any new row learns at the full rate, and pictures stay whole."""
-    return run | {"pretrained_rows": {}, "settings": run["settings"] | {"shrink": 0}}
