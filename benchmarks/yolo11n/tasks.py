@@ -95,7 +95,7 @@ TASKS = (
         rows=(
             Theirs("yolo11n", "yolo11n.yaml", BCCD),
             Ours("dfl", "yolov4-lite", "dfl", "256x192", 56),
-            Theirs("yolo26n", "yolo26n.yaml", BCCD, seeds=(0,)),
+            Theirs("yolo26n", "yolo26n.yaml", BCCD),
         ),
     ),
     Task(
