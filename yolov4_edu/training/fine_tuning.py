@@ -79,7 +79,7 @@ def fitted_to_weights(settings: Settings, model: Network, data: Dataset, updates
     share, freeze, notes = settings.pretrained_rate, settings.freeze_backbone, []
     if freeze and not backbone_trained:
         notes.append("The backbone is frozen as asked, though it has layers that were never trained")
-    if not trained:
+    if not trained or (freeze and share is not None):  # nothing is left for a trial to decide
         return replace(settings, pretrained_rate=1.0 if share is None else share, freeze_backbone=bool(freeze)), notes
     outgrown = 0 < experience(model) <= updates * settings.subdivisions
     chosen, reason = (1.0, OUTGROWN) if outgrown else choose_share(model, data, settings)
